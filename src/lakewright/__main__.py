@@ -1,0 +1,3 @@
+from lakewright.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""`build`: a conversation becomes a pipeline, by a loop of Reason, Question and Act."""

@@ -1,0 +1,85 @@
+"""The loop: Reason about what was said, Question what it leaves open, then Act."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lakewright.agents.build.assemble import Assembly
+from lakewright.agents.build.briefing import Briefing, asked
+from lakewright.agents.build.clarify import resolve
+from lakewright.agents.build.distil import distil
+from lakewright.agents.build.outline import split_outline
+from lakewright.agents.build.reading import Reader
+from lakewright.agents.build.spec import Spec
+from lakewright.agents.build.transform import Writer
+from lakewright.agents.build.workspace import Workspace
+from lakewright.core import secrets
+from lakewright.core.errors import NeedsInput, Notice
+from lakewright.engine.record import Conversation, Turn
+from lakewright.models.chat import Chat
+
+Ask = Callable[[Notice], str | None]
+
+
+@dataclass
+class Builder:
+    conversation: Conversation
+    workspace: Workspace
+    chat: Chat
+    briefing: Briefing
+    overwrite: bool = False
+    answers: list[str] = field(default_factory=list)  # the user's next turns, given in advance
+    ask: Ask | None = None
+    assembly: Assembly | None = None  # as far as the last attempt got
+
+    def hear(self, text: str, question: Notice | None = None) -> None:
+        """The only way in for the user's words, so that no password gets further than this."""
+        if question and _wants_password(question, text):
+            text = f"password: `{text.strip()}`"
+        self.conversation.turns.append(Turn(text=secrets.lift(text), question=question))
+
+    def build(self) -> Assembly:
+        while True:
+            try:
+                spec = self._reason()
+                if not self.answers:
+                    return self._act(spec)
+                self.hear(self.answers.pop(0))  # nothing was open, so it is a correction
+            except NeedsInput as open_point:
+                question = open_point.notice
+                answer = self.answers.pop(0) if self.answers else self.ask and self.ask(question)
+                if not answer:
+                    raise
+                self.hear(answer, question)
+
+    def _reason(self) -> Spec:
+        """From the first turn again, so that the specification is a function of the conversation."""
+        spec = Spec.model_validate(self.conversation.given)
+        turns, question = self.conversation.turns, None
+        for position, turn in enumerate(turns):
+            Reader(spec, self.workspace).read(turn, is_first=position == 0)
+        if not self.chat.is_small:
+            spec, question = distil(spec, turns, self.workspace, self.chat)
+        self.conversation.spec = spec.model_dump(exclude_defaults=True)
+        spec = resolve(spec, self.workspace, self.overwrite, question)
+        self.conversation.spec = spec.model_dump(exclude_defaults=True)
+        return spec
+
+    def _act(self, spec: Spec) -> Assembly:
+        lines = []
+        for turn in self.conversation.turns:  # without the tables' descriptions: each gets its own
+            lines += [f"Assistant: {asked(turn.question)}"] if turn.question else []
+            lines.append(f"User: {split_outline(turn.text)[0].strip()}")
+        self.workspace.reset()
+        writer = Writer(spec, "\n".join(lines), self.workspace, self.chat, self.briefing)
+        self.assembly = Assembly(spec, self.workspace, writer)
+        for target in spec.targets:
+            self.assembly.add(target)
+        return self.assembly
+
+
+def _wants_password(question: Notice, answer: str) -> bool:
+    """Whether a one-word answer to a refused login is the password itself."""
+    one_word = len(answer.split()) == 1 and "://" not in answer and not answer.startswith("conn:")
+    return one_word and "password" in question.message.lower()

@@ -1,0 +1,118 @@
+"""Act: turn a complete specification into a plan, table by table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from lakewright.agents.build.doubts import SERIOUS
+from lakewright.agents.build.spec import Spec, Target
+from lakewright.agents.build.transform import Writer, is_plain_copy
+from lakewright.agents.build.workspace import Workspace
+from lakewright.catalog.links import Table
+from lakewright.catalog.words import rank, words
+from lakewright.core.errors import Notice
+from lakewright.operators.check import Check
+from lakewright.operators.load import Load
+from lakewright.operators.step import Step
+from lakewright.plan.plan import Plan
+
+_MOST_TABLES = 40  # of one target's sources, to profile and show
+
+
+@dataclass
+class Assembly:
+    spec: Spec
+    workspace: Workspace
+    writer: Writer
+    warnings: list[Notice] = field(default_factory=list)
+    loads: dict[str, str] = field(default_factory=dict)  # load -> the step whose rows it takes
+    _built: list[Table] = field(default_factory=list)
+
+    def add(self, target: Target) -> None:
+        workspace, key = self.workspace, list[str]()
+        if target.copy_of:
+            location, name = target.copy_of
+            result = workspace.extract(self.spec.source(location), name).id
+        else:
+            result, key = self._transform(target)
+        last = self._check(target, result, key)
+        load = Load(
+            id=workspace.new_id(f"load_{target.name}"),
+            description=target.assumed,
+            inputs=[last],
+            destination=target.destination or "",
+            table=target.name if workspace.is_database(target.destination or "") else None,
+            mode=self.spec.mode,
+            key=self.spec.key if self.spec.mode == "merge" else [],
+        )
+        workspace.steps[load.id] = load
+        self.loads[load.id] = result
+        if workspace.is_partial(result):
+            message = "The source is large, so the preview comes from its first rows only."
+            self.warnings.append(Notice("partial_preview", load.id, message))
+
+    def plan(self, name: str) -> Plan:
+        """The steps that the loads depend on, sources first."""
+        steps, needed = self.workspace.steps, set(self.loads)
+        for step in reversed(steps.values()):
+            needed.update(step.inputs if step.id in needed else [])
+        kept: list[Step] = [step for step in steps.values() if step.id in needed]
+        return Plan(
+            name=name,
+            steps=sorted(kept, key=lambda s: bool(s.inputs)),
+            folder=self.workspace.folder,
+        )
+
+    def _transform(self, target: Target) -> tuple[str, list[str]]:
+        tables = self._tables(target)
+        wanted = target.name or "result"
+        taken = self.workspace.new_id(wanted) != wanted.lower()
+        draft = self.writer.write(
+            target, tables, self.workspace.new_id(f"{wanted}_result" if taken else wanted)
+        )
+        step = draft.step
+        plain = is_plain_copy(step)
+        for doubt in (doubt for doubt in draft.doubts if doubt.weight >= SERIOUS):
+            message = f"Read this {'copy' if plain else 'query'} with care: {doubt.reason}."
+            self.warnings.append(
+                Notice("doubtful_query", step.inputs[0] if plain else step.id, message)
+            )
+        if plain:
+            return step.inputs[0], draft.key
+        step.description = " ".join(filter(None, [target.instruction, step.description])) or None
+        self._built.append(self.workspace.add(step))
+        return step.id, draft.key
+
+    def _tables(self, target: Target) -> list[Table]:
+        """The source tables that may bear on a target, and the targets built before it."""
+        chosen = [(source, name) for source in self.spec.sources for name in source.tables]
+        about = words(
+            " ".join([str(target.name), target.instruction, *(c.name for c in target.columns)])
+        )
+        if len(chosen) > _MOST_TABLES:
+            outlines = {
+                s.location: self.workspace.catalog.outline(self.workspace.locate(s))
+                for s in self.spec.sources
+            }
+            documents = [
+                words(" ".join([name, name, *outlines[s.location][name]])) for s, name in chosen
+            ]
+            chosen = [chosen[position] for position, _ in rank(about, documents)[:_MOST_TABLES]]
+        tables = [self.workspace.extract(source, name) for source, name in chosen]
+        if self.writer.chat.is_small and not target.columns:
+            named = [table for table in tables if set(words(table.profile.name)) <= set(about)]
+            return named if named and len(self.spec.targets) > 1 else tables
+        return tables + self._built
+
+    def _check(self, target: Target, result: str, key: list[str]) -> str:
+        """Keep what the specification promises, and the key that held in the trial, as checks."""
+        keys = [[column.name] for column in target.columns if column.unique] or [key]
+        not_null = [column.name for column in target.columns if column.not_null]
+        for unique in keys:
+            if unique or not_null:
+                name = self.workspace.new_id(f"check_{target.name}")
+                self.workspace.steps[name] = Check(
+                    id=name, inputs=[result], unique=unique, not_null=not_null
+                )
+                result, not_null = name, []
+        return result

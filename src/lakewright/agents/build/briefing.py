@@ -1,0 +1,118 @@
+"""Everything that a model is told about the data.
+
+No other module puts a cell's value into a prompt, so this is where ``--share schema`` holds.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from lakewright.agents.build.spec import Column
+from lakewright.catalog.links import Table
+from lakewright.catalog.profile import ColumnProfile
+from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.names import identifier, literal, quote
+from lakewright.core.readonly import is_reserved
+
+Share = Literal["samples", "schema"]
+_SHORT_TYPES = {"text": "text", "instant": "timestamp", "nested": "json"}
+_CATEGORIES = 6  # a small model is shown the values of a column with no more than this
+
+
+@dataclass(frozen=True)
+class Briefing:
+    share: Share = "samples"
+
+    def full(self, table: Table, described: Sequence[Column] = (), detail: int = 5) -> str:
+        """A line for each column. ``detail`` is how many values to show; 0 leaves only the types."""
+        meanings = {column.name.lower(): column.description for column in described}
+        keys = table.profile.keys
+        lines = [f"Table {table.id} ({table.profile.row_count:,} rows)"]
+        lines += [f"  primary key ({', '.join(keys.primary)})"] if keys.primary else []
+        lines += [
+            f"  foreign key ({', '.join(key.columns)}) -> {key.table} ({', '.join(key.references)})"
+            for key in keys.foreign
+        ]
+        for name, column in zip(table.columns, table.profile.columns, strict=True):
+            facts = [f"- {sql_name(name)} {column.type}"]
+            if detail:
+                facts += self._facts(column, table.profile.row_count, detail)
+                facts += filter(None, [meanings.get(name.lower(), "")[: 80 * detail]])
+            lines.append("; ".join(facts))
+        return "\n".join(lines)
+
+    def brief(
+        self,
+        table: Table,
+        shown: Sequence[str],
+        relevant: Sequence[str],
+        values: Mapping[str, list[str]],
+    ) -> str:
+        """One line, with plain names, and values only where they bear on the request."""
+        columns = dict(zip(table.columns, table.profile.columns, strict=True))
+        listed, hints = [], []
+        for name in shown:
+            column = columns[name]
+            listed.append(f"{plain_name(name)} {_SHORT_TYPES.get(column.family, column.family)}")
+            examples = [value for value, holders in values.items() if name in holders]
+            if not examples and name in relevant and column.family == "text":
+                few = (column.distinct or 0) <= _CATEGORIES
+                examples = [value for value, _ in column.frequent[: _CATEGORIES if few else 1]]
+            examples = [value for value in examples if len(value) <= 40]
+            if examples and self.share == "samples":
+                hints.append(f"{plain_name(name)} has {', '.join(map(literal, examples))}")
+        line = f"Table {table.id}({', '.join(listed)})"
+        return f"{line}\nValues: {'; '.join(hints)}" if hints else line
+
+    def error(self, error: LakewrightError) -> str:
+        """Errors from parsing and binding hold only names. Those from running may quote a cell."""
+        static = re.match(r"The query failed\. (?:Binder|Parser|Catalog) Error", error.message)
+        if self.share == "samples" or error.code != "sql_failed" or static:
+            return error.message[:1500]
+        kind = re.match(r"The query failed\. ([A-Za-z ]{1,30} Error)", error.message)
+        return f"The query failed on a value ({kind[1] if kind else 'error'}), which is withheld."
+
+    def _facts(self, column: ColumnProfile, rows: int, detail: int) -> list[str]:
+        if column.nulls == rows:
+            return ["all NULL"]
+        facts = [f"{column.nulls:,} NULL"] if column.nulls else []
+        if column.distinct is not None:
+            facts.append("unique" if column.distinct == rows else f"{column.distinct:,} distinct")
+        if self.share == "samples" and column.frequent:
+            few = (column.distinct or 0) <= 2 * detail
+            if few or column.family == "text":
+                shown = column.frequent if few else column.frequent[: max(detail - 2, 1)]
+                facts.append(
+                    "e.g. " * (not few) + ", ".join(_shown(value, column) for value, _ in shown)
+                )
+            else:
+                facts.append(f"{column.min} to {column.max}")
+        return facts
+
+
+def _shown(value: Any, column: ColumnProfile) -> str:
+    text = str(value) if len(str(value)) <= 60 else f"{str(value)[:60]}..."
+    return repr(text) if column.family == "text" else text
+
+
+def sql_name(name: str) -> str:
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not is_reserved(name)
+    return name if is_plain else quote(name)
+
+
+def plain_name(name: str) -> str:
+    """A small model drops quotes, so it is shown names that need none. Mending maps them back."""
+    return name if sql_name(name) == name else sql_name(identifier(name.replace("%", " pct ")))
+
+
+def asked(question: Notice) -> str:
+    """A question as a model is reminded of it. Those about a failed read may quote the data."""
+    quotes_data = question.code in ("source_failed", "ambiguous_value", "destination_failed")
+    return (
+        f"I could not use {question.step}. What should I change?"
+        if quotes_data
+        else question.message
+    )

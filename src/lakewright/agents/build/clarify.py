@@ -1,0 +1,227 @@
+"""Question: work out what the specification leaves open. Each check asks about one thing, and
+only if neither the conversation nor the data settles it."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PurePath
+
+from lakewright.agents.build import phrases
+from lakewright.agents.build.spec import Source, Spec, Target
+from lakewright.agents.build.views import tables_named
+from lakewright.agents.build.workspace import Workspace
+from lakewright.connectors import open_destination, open_source, pick_table
+from lakewright.core.errors import LakewrightError, NeedsInput, Notice
+from lakewright.core.names import identifier
+
+_EVERY_TABLE = re.compile(
+    r"\b(?:all|every|each)\b.{0,12}\btables?\b|\b(?:whole|entire|everything)\b", re.I
+)
+
+
+def resolve(spec: Spec, workspace: Workspace, overwrite: bool, model_question: str | None) -> Spec:
+    """The specification with every table and name filled in, or ``NeedsInput``."""
+    spec = spec.model_copy(deep=True)
+    if not spec.sources:
+        raise _ask(
+            "missing_source", "Which data should I read? Give a file, a database URL or conn:NAME."
+        )
+    outlines = {source.location: _outline(source, workspace) for source in spec.sources}
+    _set_aside_described_sources(spec, outlines)
+    _require_destination(spec)
+    for source in spec.sources:
+        _choose_tables(spec, source, outlines[source.location], workspace)
+    _require_transformation(spec, workspace, model_question)
+    _add_copies(spec, workspace)
+    for target in spec.targets:
+        _place(spec, target, workspace)
+    if spec.mode == "merge" and not spec.key:
+        raise _ask("missing_key", "Which column or columns identify a row, for the merge?")
+    _require_consent(spec, workspace, overwrite)
+    return spec
+
+
+def _ask(code: str, message: str, subject: str | None = None) -> NeedsInput:
+    return NeedsInput(Notice(code, subject, message))
+
+
+def _outline(source: Source, workspace: Workspace) -> dict[str, list[str]]:
+    try:
+        outline = workspace.catalog.outline(workspace.locate(source))
+    except LakewrightError as error:
+        if error.code == "ambiguous_value":
+            options = (
+                "day first or month first"
+                if "date_order" in error.message
+                else "a decimal point or a decimal comma"
+            )
+            cause = error.message.split(" Set the option")[0]
+            raise _ask(
+                error.code, f"{cause} Is it written with {options}?", source.location
+            ) from None
+        if error.code == "missing_extra":
+            raise
+        raise _ask(
+            "source_failed", f"{error.message} What should I read instead?", source.location
+        ) from None
+    if not outline:
+        raise _ask(
+            "source_failed",
+            f"{source.location} has no tables. What should I read?",
+            source.location,
+        )
+    return outline
+
+
+def _set_aside_described_sources(spec: Spec, outlines: dict[str, dict[str, list[str]]]) -> None:
+    """A described table whose name and columns a source already has describes that source."""
+    existing = {
+        t.lower(): set(map(str.lower, c))
+        for outline in outlines.values()
+        for t, c in outline.items()
+    }
+    for target in list(spec.targets):
+        columns = {column.name.lower() for column in target.columns}
+        if (
+            len(spec.targets) > 1
+            and columns
+            and columns <= existing.get(str(target.name).lower(), set())
+        ):
+            spec.described[str(target.name)] = target.columns
+            spec.targets.remove(target)
+
+
+def _require_destination(spec: Spec) -> None:
+    if all(target.destination or spec.destination for target in spec.targets):
+        return
+    message = (
+        "Where should the result go? Name a file such as result.parquet, or a database and a table."
+    )
+    if spec.kind == "postgresql":
+        message = "Which PostgreSQL database should it go to? Give its URL, or conn:NAME."
+    elif spec.kind:
+        message = f"What should the {spec.kind} file be called?"
+    raise _ask("missing_destination", message)
+
+
+def _choose_tables(
+    spec: Spec, source: Source, outline: dict[str, list[str]], workspace: Workspace
+) -> None:
+    text = " ".join([spec.notes, *(target.instruction for target in spec.targets)])
+    location = workspace.locate(source)
+    problem = ""
+    try:
+        source.tables = [
+            pick_table(open_source(location), location, name) for name in source.tables
+        ]
+    except LakewrightError as error:
+        source.tables, problem = [], f"{error.message} "
+    if not source.tables and not problem:
+        everything = len(outline) == 1 or any(target.columns for target in spec.targets)
+        if everything or (_EVERY_TABLE.search(text) and not phrases.content_words(text)):
+            source.tables = list(outline)
+        else:
+            source.tables = tables_named(outline, text)
+    if not source.tables:
+        listed = ", ".join(list(outline)[:40]) + (", ..." if len(outline) > 40 else "")
+        question = problem or f"{source.location} has {len(outline)} tables: {listed}. "
+        raise _ask("which_table", f"{question}Which should I read (or all)?", source.location)
+    source.tables = list(dict.fromkeys(source.tables))
+
+
+def _require_transformation(spec: Spec, workspace: Workspace, model_question: str | None) -> None:
+    if model_question:
+        raise _ask("missing_transformation", model_question)
+    names = [name for source in spec.sources for name in source.tables]
+    columns = [
+        c
+        for s in spec.sources
+        for t, cs in workspace.catalog.outline(workspace.locate(s)).items()
+        if t in s.tables
+        for c in cs
+    ]
+    for target in spec.targets:
+        found = phrases.content_words(target.instruction, names, columns)
+        if target.columns or (found and not phrases.is_vague(found)):
+            continue
+        if found or not spec.as_is:
+            raise _ask(
+                "missing_transformation",
+                "How should the data be transformed on the way? Say none to copy it as it is.",
+            )
+        target.instruction = ""
+
+
+def _add_copies(spec: Spec, workspace: Workspace) -> None:
+    """A target with nothing to transform becomes a copy of each source table."""
+    tables = [(source.location, name) for source in spec.sources for name in source.tables]
+    built = [target for target in spec.targets if target.instruction or target.columns]
+    copies = []
+    for target in (target for target in spec.targets if target not in built):
+        own = [table for table in tables if table[1] == target.name] or tables
+        if len(own) == 1:
+            copies.append(target.model_copy(update={"copy_of": own[0]}))
+        elif target.name or not workspace.is_database(target.destination or spec.destination or ""):
+            built.append(
+                target.model_copy(
+                    update={"instruction": "Combine the tables, keeping all rows and columns."}
+                )
+            )
+        else:
+            copies += [target.model_copy(update={"copy_of": table}) for table in own]
+    several = len(built) > 1 or any(target.columns for target in built)
+    if (
+        spec.load_sources
+        and (several or spec.reviewed)
+        and not copies
+        and workspace.is_database(spec.destination or "")
+    ):
+        taken = {str(target.name).lower() for target in built}
+        copies = [
+            Target(copy_of=t, name=f"raw_{t[1]}" if t[1].lower() in taken else None) for t in tables
+        ]
+    spec.targets = [*copies, *built]
+
+
+def _place(spec: Spec, target: Target, workspace: Workspace) -> None:
+    """Give the target its destination and, in a database, its table."""
+    target.destination = destination = target.destination or spec.destination or ""
+    if not workspace.is_database(destination):
+        if (
+            sum((other.destination or spec.destination) == destination for other in spec.targets)
+            > 1
+        ):
+            message = f"{destination} holds one table, and there are several. Which database should they go to?"
+            raise _ask("missing_destination", message)
+        target.name = target.name or identifier(PurePath(destination).stem)
+    elif not target.name and target.copy_of:
+        target.name = target.copy_of[1].rsplit(".", 1)[-1]
+    elif not target.name:
+        target.name = identifier(f"{spec.sources[0].tables[0]}_result")
+        target.assumed = f"Assumed: the table is called {target.name}."
+
+
+def _require_consent(spec: Spec, workspace: Workspace, overwrite: bool) -> None:
+    existing = []
+    for target in spec.targets:
+        at = target.destination or ""
+        try:
+            if open_destination(workspace.locate(at)).exists(target.name or ""):
+                existing.append(
+                    f"table '{target.name}' in {at}" if workspace.is_database(at) else at
+                )
+        except LakewrightError as error:
+            if error.code == "missing_extra":
+                raise
+            raise _ask(
+                "destination_failed", f"{error.message} Where should the result go?", at
+            ) from None
+    subject = ", ".join(existing)
+    if existing and spec.mode != "append" and not overwrite and subject not in spec.overwrite:
+        choice = "replace, append, merge by a column, or another name"
+        raise _ask(
+            "existing_target",
+            f"This exists already: {subject}. What should I do: {choice}?",
+            subject,
+        )
+    spec.overwrite = existing

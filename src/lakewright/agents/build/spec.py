@@ -1,0 +1,57 @@
+"""The structured specification that a conversation is distilled into."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from lakewright.connectors.protocol import Mode
+
+
+class Column(BaseModel):
+    name: str
+    description: str = ""
+    unique: bool = False
+    not_null: bool = False
+
+
+class Source(BaseModel):
+    location: str
+    tables: list[str] = []  # the ones that the user chose; none means that it is still open
+    options: dict[str, Any] = {}
+
+
+class Target(BaseModel):
+    """One table to write."""
+
+    name: str | None = None
+    instruction: str = ""  # how to make it, in the user's words
+    columns: list[Column] = []
+    destination: str | None = None  # where it differs from the specification's
+    copy_of: tuple[str, str] | None = None  # location and table, when nothing is transformed
+    assumed: str | None = None  # what code decided about where it goes
+
+
+class Spec(BaseModel):
+    sources: list[Source] = []
+    destination: str | None = None
+    targets: list[Target] = []
+    mode: Mode = "replace"
+    key: list[str] = []
+    load_sources: bool = False  # whether the sources also land unchanged
+    reviewed: bool = False  # whether a model has checked this reading of the conversation
+    as_is: bool = False  # the user said that there is nothing to transform
+    notes: str = ""  # what holds for every target
+    described: dict[str, list[Column]] = {}  # source tables' columns, by table
+    overwrite: list[str] = []  # the existing targets that the user agreed to change
+    # A destination given as a kind and a name, perhaps in different turns.
+    kind: str | None = None
+    name: str | None = None
+
+    def source(self, location: str) -> Source:
+        for source in self.sources:
+            if source.location == location:
+                return source
+        self.sources.append(Source(location=location))
+        return self.sources[-1]

@@ -1,0 +1,64 @@
+"""Commands that only look: at a source, and at past runs."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, overload
+
+import pyarrow as pa
+
+from lakewright.api.inputs import SourceLike, as_location
+from lakewright.catalog.catalog import Catalog
+from lakewright.connectors import open_source
+from lakewright.connectors.protocol import Source
+from lakewright.core.locations import locate
+from lakewright.core.progress import Progress, silent
+from lakewright.core.rows import Rows, first_rows
+from lakewright.core.settings import load_settings
+from lakewright.engine.history import find_record, list_records, recording
+from lakewright.engine.record import DEFAULT_ROWS, Record
+
+
+def peek(
+    source: SourceLike,
+    *,
+    table: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    env: str | None = None,
+    max_rows: int | None = None,
+    progress: Progress = silent,
+) -> Record:
+    """A table's profile and first rows or, of a database with several tables, their list."""
+    with recording("peek") as record, tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
+        settings = load_settings(env=env)
+        location = locate(as_location(source, Path(scratch)), Path.cwd(), settings, options)
+        catalog, opened = Catalog(settings, progress), open_source(location)
+        limit = DEFAULT_ROWS if max_rows is None else max_rows
+        if table is None and len(opened.tables()) != 1:
+            outline = catalog.outline(location)
+            columns = [", ".join(names) for names in outline.values()]
+            record.show(pa.table({"table": list(outline), "columns": columns}), limit)
+            return record
+        profile = catalog.profile(location, table)
+        record.tables = [profile]
+        record.warn(profile.warnings)
+        head = Rows.write(Path(scratch) / "head", first_rows(opened.read(profile.name), limit))
+        record.show_sample(head.to_arrow(), profile.row_count, lambda: _whole(opened, profile.name))
+    return record
+
+
+def _whole(source: Source, table: str) -> pa.Table:
+    return pa.Table.from_batches(source.read(table))
+
+
+@overload
+def runs(*, limit: int = 20) -> list[Record]: ...
+@overload
+def runs(run_id: str) -> Record: ...
+def runs(run_id: str | None = None, *, limit: int = 20) -> Record | list[Record]:
+    """The latest runs, newest first; or one run, by its id or as ``"last"``."""
+    settings = load_settings()
+    return find_record(settings, run_id) if run_id else list(islice(list_records(settings), limit))

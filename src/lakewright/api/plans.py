@@ -1,0 +1,164 @@
+"""Commands on a plan, none of which needs a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lakewright.api.inputs import (
+    PathLike,
+    PlanLike,
+    SourceLike,
+    as_location,
+    as_plan,
+    is_location,
+    plan_folder,
+)
+from lakewright.connectors import open_destination, open_source, pick_table
+from lakewright.core import disk
+from lakewright.core.errors import LakewrightError, PlanRefused, UsageError, missing_extra
+from lakewright.core.locations import locate
+from lakewright.core.names import digest, identifier
+from lakewright.core.progress import Progress, silent
+from lakewright.core.settings import Settings, load_settings
+from lakewright.engine.history import recording
+from lakewright.engine.job import Run
+from lakewright.engine.record import Record
+from lakewright.engine.schedule import run_locally
+from lakewright.plan.checker import check_plan
+from lakewright.plan.plan import Plan, Value, bind_params
+
+ENGINES = ("local", "kubeflow-local")
+
+
+def run(
+    plan: PlanLike,
+    *,
+    on: str = "local",
+    env: str | None = None,
+    params: Mapping[str, Value] | None = None,
+    overwrite: bool = False,
+    max_rows: int | None = None,
+    progress: Progress = silent,
+) -> Record:
+    """Check a plan, run it, and publish its loads."""
+    if on not in ENGINES:
+        raise UsageError("unknown_engine", f"A plan runs on {' or '.join(ENGINES)}, not '{on}'.")
+    settings = load_settings(plan_folder(plan), env)
+    with recording("run", settings) as record:
+        execute(as_plan(plan), record, settings, params or {}, overwrite, max_rows, progress, on)
+    return record
+
+
+def check(plan: PlanLike, *, env: str | None = None) -> Record:
+    """Check a plan, and say what it would read and write. Nothing runs."""
+    with recording("check") as record:
+        admit(as_plan(plan), record, load_settings(plan_folder(plan), env))
+    return record
+
+
+def compile(
+    plan: PlanLike, out: PathLike, *, image: str | None = None, env: str | None = None
+) -> Record:
+    """Write a plan as a Kubeflow Pipelines v2 YAML."""
+    with recording("compile") as record:
+        settings, parsed = load_settings(plan_folder(plan), env), as_plan(plan)
+        admit(parsed, record, settings, runs_here=False)
+        if not isinstance(plan, Plan | Mapping) and Path(plan).resolve() == Path(out).resolve():
+            raise UsageError("bad_output", f"{out} is the plan itself. Choose another name.")
+        kubeflow = _kubeflow()
+        text = kubeflow.compile_plan(parsed, settings, image)
+        record.warn(kubeflow.cluster_warnings(parsed, settings, image))
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
+        disk.write_text(Path(out), text)
+        record.files.append(str(out))
+    return record
+
+
+def copy(
+    source: SourceLike,
+    destination: PathLike,
+    *,
+    table: str | None = None,
+    as_: str | None = None,
+    mode: str = "replace",
+    key: str | Sequence[str] = (),
+    cursor: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    env: str | None = None,
+    overwrite: bool = False,
+    max_rows: int | None = None,
+    progress: Progress = silent,
+) -> Record:
+    """Copy one table: an extract and a load. ``as_`` names the new table."""
+    settings, here = load_settings(env=env), Path.cwd()
+    with recording("copy", settings) as record:
+        origin, target = as_location(source, record.folder), as_location(destination, record.folder)
+        try:
+            location = locate(origin, here, settings, options)
+            opened = open_source(location)
+            in_database = open_destination(locate(target, here, settings)).in_place
+        except LakewrightError as error:
+            raise PlanRefused([error.notice]) from None
+        name = pick_table(opened, location, table)
+        # The same source is the same owner, from any folder and with any password.
+        identity = location.url.rsplit("@", 1)[-1] if is_location(source) else "memory"
+        extract = {
+            "source": origin,
+            "table": table and name,
+            "options": dict(options or {}),
+            "cursor": cursor,
+        }
+        load = {
+            "destination": target,
+            "table": (as_ or name.rsplit(".", 1)[-1]) if in_database else None,
+            "mode": mode,
+            "key": [key] if isinstance(key, str) else list(key),
+        }
+        steps = [
+            {"id": "extract", "op": "extract", **extract},
+            {"id": "load", "op": "load", "inputs": ["extract"], **load},
+        ]
+        data = {"version": 1, "name": f"copy_{identifier(name)}_{digest(identity)}", "steps": steps}
+        execute(Plan.from_dict(data, here), record, settings, {}, overwrite, max_rows, progress)
+    return record
+
+
+def admit(plan: Plan, record: Record, settings: Settings, runs_here: bool = True) -> None:
+    record.set_plan(plan)
+    record.warn(check_plan(plan, settings, runs_here=runs_here))
+
+
+def execute(
+    plan: Plan,
+    record: Record,
+    settings: Settings,
+    params: Mapping[str, Value],
+    overwrite: bool,
+    max_rows: int | None,
+    progress: Progress,
+    on: str = "local",
+) -> None:
+    admit(plan, record, settings)
+    record.params = bind_params(plan.params, params)
+    record.save()
+    shared = Run(
+        str(record.run_id), plan.name, plan.folder, settings, record.params, overwrite, progress
+    )
+    if on == "local":
+        run_locally(plan, shared, record)
+    else:
+        _kubeflow()
+        from lakewright.export.kubeflow_local import run_compiled
+
+        run_compiled(plan, shared, record)
+    record.show_output(max_rows)
+
+
+def _kubeflow() -> Any:
+    try:
+        from lakewright.export import kubeflow
+    except ImportError:
+        raise missing_extra("kubeflow", "Kubeflow") from None
+    return kubeflow

@@ -1,0 +1,87 @@
+"""What data there is. A table's description is kept until its source changes."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from lakewright.catalog.profile import ColumnProfile, profile_columns
+from lakewright.connectors import open_source, pick_table
+from lakewright.connectors.protocol import Database, Keys
+from lakewright.core import disk
+from lakewright.core.errors import Notice
+from lakewright.core.locations import Location
+from lakewright.core.names import digest
+from lakewright.core.progress import Event, Progress, silent
+from lakewright.core.rows import Rows
+from lakewright.core.settings import Settings
+
+_CACHE_VERSION = 1  # a cache of another version is simply rebuilt
+
+
+class TableProfile(BaseModel):
+    name: str
+    row_count: int
+    columns: list[ColumnProfile]
+    keys: Keys
+    warnings: list[Notice] = []
+
+    def column(self, name: str) -> ColumnProfile | None:
+        return next((c for c in self.columns if c.name.lower() == name.lower()), None)
+
+
+class _Cached(BaseModel):
+    fingerprint: str
+    profile: TableProfile
+
+
+class Catalog:
+    def __init__(self, settings: Settings, progress: Progress = silent) -> None:
+        self._settings = settings
+        self._progress = progress
+
+    def outline(self, location: Location) -> dict[str, list[str]]:
+        """Each table's column names. A database gives them without reading any rows."""
+        source = open_source(location)
+        if isinstance(source, Database):
+            return source.outline()
+        return {t: [c.name for c in self.profile(location, t).columns] for t in source.tables()}
+
+    def profile(self, location: Location, table: str | None = None) -> TableProfile:
+        warnings: dict[Notice, None] = {}
+        source = open_source(location, lambda c, m: warnings.setdefault(Notice(c, None, m)))
+        table = pick_table(source, location, table)
+        identity = [_CACHE_VERSION, location.kind, location.url, location.options, table]
+        name = digest(json.dumps(identity, sort_keys=True, default=str), 32)
+        path = self._settings.home("catalog") / f"{name}.json"
+        fingerprint = source.fingerprint(table)
+        if (cached := _read(path)) and cached.fingerprint == fingerprint:
+            return cached.profile
+
+        self._progress(Event(f"profile {table}", "reading"))
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            rows = Rows.write(Path(scratch) / "rows.arrow", source.read(table))
+            columns = profile_columns(rows)
+        profile = TableProfile(
+            name=table,
+            row_count=rows.count,
+            columns=columns,
+            keys=source.keys(table),
+            warnings=list(warnings),
+        )
+        if fingerprint is not None:
+            disk.write_text(
+                path, _Cached(fingerprint=fingerprint, profile=profile).model_dump_json()
+            )
+        self._progress(Event(f"profile {table}", f"{rows.count:,} rows", finished=True))
+        return profile
+
+
+def _read(path: Path) -> _Cached | None:
+    try:
+        return _Cached.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None

@@ -1,0 +1,179 @@
+"""Records as readable text. Data is never read as markup, or as terminal control codes."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from lakewright.catalog.catalog import TableProfile
+from lakewright.core.yaml import to_yaml
+from lakewright.engine.record import Record, Result
+
+_ROWS = 20
+_CELL_WIDTH = 40
+
+
+def report(
+    record: Record, max_rows: int | None, in_full: bool, plan_shown: bool
+) -> Iterator[RenderableType]:
+    if in_full:
+        yield _plain(f"{record.command}, started {record.started:%Y-%m-%d %H:%M:%S} UTC")
+        for turn in record.conversation.turns if record.conversation else []:
+            yield from [labelled("asked", "cyan", turn.question.message)] if turn.question else []
+            yield labelled("said", "cyan", turn.text)
+    ran = any(step.status != "planned" for step in record.steps)
+    if record.previews and not (plan_shown or in_full):
+        yield proposal(record, with_rows=not ran)
+    elif record.steps and (in_full or record.command == "check") and record.status != "refused":
+        yield _steps(record)
+        yield _effects(record)
+    yield from map(_profile, record.tables)
+    if record.result and (ran or not record.previews):
+        yield Rows(record.result, _ROWS if max_rows is None else max_rows)
+
+
+def proposal(record: Record, with_rows: bool = True) -> RenderableType:
+    """What is up for approval: the plan, what it touches, and the rows that it would write."""
+    parts: list[RenderableType] = [Text(), _plain(to_yaml(record.plan)), _effects(record)]
+    for load, rows in record.previews.items() if with_rows else ():
+        parts += [Text(), Text(f"Preview of {load}", "bold"), Rows(rows, _ROWS)]
+    return Group(*parts)
+
+
+def ending(record: Record) -> Text | None:
+    lines = [
+        _plain(
+            f"Published {p.row_count:,} rows to "
+            + (f"table '{p.table}' in " if p.table else "")
+            + p.destination
+        )
+        for p in record.published
+    ]
+    lines += [_plain(f"Saved {file}") for file in record.files if not record.error]
+    problems = record.problems or ([record.error] if record.error else [])
+    lines += [
+        labelled("refused" if record.problems else "error", "bold red", str(p)) for p in problems
+    ]
+    for question in record.questions:
+        lines.append(labelled("question", "bold cyan", question.message))
+        lines.append(
+            _plain(f'Answer with: lakewright build --continue {record.run_id} --answer "..."')
+        )
+    if record.status == "planned":
+        how = f"lakewright run {record.files[0]}" if record.files else "the same command with --yes"
+        lines.append(_plain(f"The plan was not run. To run it: {how}"))
+    elif record.command == "check" and not record.error:
+        lines.append(Text("The plan passes its checks.", "green"))
+    elif record.run_id and not record.questions:
+        usage = record.usage
+        tokens = f"{usage.input_tokens + usage.output_tokens:,} tokens"
+        calls = f"; model calls: {usage.model_calls}, {tokens}" if usage.model_calls else ""
+        took = f" in {record.seconds:.1f} s" if record.seconds is not None else ""
+        lines.append(Text(f"Run {record.run_id} {record.status}{took}{calls}", "dim"))
+    return Text("\n").join(lines) if lines else None
+
+
+def labelled(label: str, style: str, message: str, between: str = ": ") -> Text:
+    return Text.assemble((label + between, style), _plain(message))
+
+
+class Rows:
+    """A result, with as many whole columns as fit the screen."""
+
+    def __init__(self, result: Result, limit: int) -> None:
+        self.result, self.rows = result, result.rows[:limit]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        result, table, room = self.result, _table(), options.max_width
+        cells = [[_cell(value) for value in row] for row in self.rows]
+        widest = max(_CELL_WIDTH, room // len(result.columns) - 3)
+        for position, (name, kind) in enumerate(zip(result.columns, result.types, strict=True)):
+            width = max(_cell(name).cell_len, len(kind), *(row[position].cell_len for row in cells))
+            room -= min(width, widest) + 3
+            if room < 0 and position:
+                break
+            header = Text.assemble(_cell(name), "\n", (kind, "dim not bold"))
+            justify: Any = "right" if re.match(r"u?int\d|float|decimal", kind) else "left"
+            table.add_column(header, justify=justify, max_width=widest, no_wrap=True)
+        for row in cells:
+            table.add_row(*row[: len(table.columns)])
+        yield table
+        count = f"{result.row_count:,} row{'s' * (result.row_count != 1)}"
+        hidden = list(zip(result.columns, result.types, strict=True))[len(table.columns) :]
+        note = f"{len(cells):,} of {count}" if len(cells) < result.row_count else count
+        more = f"; more columns: {', '.join(f'{n} {k}' for n, k in hidden)}" if hidden else ""
+        yield _plain(note + more, "dim")
+
+
+def _steps(record: Record) -> Table:
+    ran = any(step.status != "planned" for step in record.steps)
+    rows = []
+    for step in record.steps:
+        row = [step.id, step.op, ", ".join(step.inputs), step.summary]
+        counts = [
+            "" if step.row_count is None else f"{step.row_count:,}",
+            f"{step.seconds or 0:.2f}",
+        ]
+        rows.append([*row, step.status, *counts] if ran else row)
+    return _grid(["step", "op", "inputs", "does", *(["status", "rows", "seconds"] * ran)], rows)
+
+
+def _effects(record: Record) -> Text:
+    reads = [labelled("reads", "bold", place, "   ") for place in record.reads]
+    writes = [labelled("writes", "bold", place, "  ") for place in record.writes or ["nothing"]]
+    return Text("\n").join([*reads, *writes])
+
+
+def _profile(profile: TableProfile) -> Group:
+    rows = []
+    for column in profile.columns:
+        common = ", ".join(
+            f"{_cell(value).plain[:20]} ({n:,})" for value, n in column.frequent[:3] if n > 1
+        )
+        ends = (
+            ""
+            if column.min is None
+            else " to ".join(_cell(v).plain[:20] for v in (column.min, column.max))
+        )
+        distinct = "" if column.distinct is None else f"{column.distinct:,}"
+        rows.append([column.name, column.type, f"{column.nulls:,}", distinct, ends, common])
+    keys = [f"primary key ({', '.join(profile.keys.primary)})"] if profile.keys.primary else []
+    keys += [f"({', '.join(key.columns)}) refers to {key.table}" for key in profile.keys.foreign]
+    title = _plain("; ".join([f"{profile.name}: {profile.row_count:,} rows", *keys]), "bold")
+    return Group(
+        title, _grid(["column", "type", "nulls", "distinct", "range", "frequent"], rows), Text()
+    )
+
+
+def _table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def _grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = _table()
+    for header in headers:
+        numeric = header in ("rows", "seconds", "nulls", "distinct")
+        table.add_column(header, justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    return table
+
+
+def _cell(value: Any) -> Text:
+    if value is None:
+        return Text("NULL", "dim")
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return _plain(text[:500].replace("\n", "\\n").replace("\t", "\\t"))
+
+
+def _plain(text: str, style: str = "") -> Text:
+    return Text(
+        re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: f"\\x{ord(m[0]):02x}", text), style
+    )

@@ -1,0 +1,231 @@
+"""The commands. Heavy imports wait until one of them runs."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import lakewright
+from lakewright.cli import options as o
+
+if TYPE_CHECKING:
+    from lakewright.cli.terminal import Terminal
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _terminal(as_json: bool, max_rows: int | None = None) -> Terminal:
+    from lakewright.cli.terminal import Terminal
+
+    return Terminal(as_json, max_rows)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"lakewright {version('lakewright')}")
+        raise typer.Exit
+
+
+@app.callback()
+def about(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn plain language into data work that you can read, check and run again."""
+
+
+@app.command()
+def build(
+    request: Annotated[
+        str, Argument(metavar="REQUEST", help="What to build, or @FILE.", show_default=False)
+    ] = "",
+    source: Annotated[
+        list[str] | None, Option(metavar="LOC", help="A source, beside those in the request.")
+    ] = None,
+    spec: Annotated[
+        Path | None, Option(metavar="YAML", help="Tables to build, such as dbt's schema.yml.")
+    ] = None,
+    answer: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Your next turn in the conversation.")
+    ] = None,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Run the plan without asking for approval.")
+    ] = False,
+    save: Annotated[Path | None, Option(metavar="PLAN", help="Save the plan to this file.")] = None,
+    continue_: Annotated[
+        str | None, Option("--continue", metavar="RUN_ID", help="Take up a conversation.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="local (the default), or PROVIDER:NAME.")
+    ] = None,
+    share: Annotated[
+        str | None,
+        Option(metavar="samples|schema", help="With schema, no value reaches the model."),
+    ] = None,
+    overwrite: o.Overwrite = False,
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Build a pipeline from a request in plain language."""
+    with _terminal(as_json, max_rows) as terminal:
+        record = lakewright.build(
+            o.text_or_file(request),
+            sources=source or [],
+            spec=spec,
+            answers=answer or [],
+            yes=yes,
+            save=save,
+            overwrite=overwrite,
+            model=model,
+            share=share,
+            continue_=continue_,
+            env=env,
+            max_rows=max_rows,
+            ask=terminal.ask,
+            approve=terminal.approve,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
+
+
+@app.command()
+def run(
+    plan: o.PlanFile,
+    on: Annotated[str, Option(metavar="local|kubeflow-local", help="The engine.")] = "local",
+    param: Annotated[
+        list[str] | None, Option(metavar="K=V", help="Set one of the plan's params.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Run a saved plan."""
+    with _terminal(as_json, max_rows) as terminal:
+        record = lakewright.run(
+            plan,
+            on=on,
+            env=env,
+            params=o.pairs(param, "--param"),
+            overwrite=overwrite,
+            max_rows=max_rows,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
+
+
+@app.command()
+def check(plan: o.PlanFile, env: o.Env = None, as_json: o.Json = False) -> None:
+    """Check a plan, and say what it reads and writes."""
+    with _terminal(as_json) as terminal:
+        terminal.show(lakewright.check(plan, env=env))
+
+
+@app.command()
+def copy(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A path, a URL or conn:NAME.")],
+    destination: Annotated[str, Argument(metavar="DESTINATION", help="The same.")],
+    table: o.Table = None,
+    as_: Annotated[str | None, Option("--as", metavar="T", help="The new table's name.")] = None,
+    mode: Annotated[str, Option(metavar="replace|append|merge", help="How to load.")] = "replace",
+    key: Annotated[list[str] | None, Option(metavar="K", help="The key column of a merge.")] = None,
+    cursor: Annotated[
+        str | None, Option(metavar="C", help="Read only rows that are new by this column.")
+    ] = None,
+    option: o.ReadOptions = None,
+    overwrite: o.Overwrite = False,
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Copy a table, with no model."""
+    with _terminal(as_json, max_rows) as terminal:
+        record = lakewright.copy(
+            source,
+            destination,
+            table=table,
+            as_=as_,
+            mode=mode,
+            key=[name.strip() for names in key or [] for name in names.split(",")],
+            cursor=cursor,
+            options=o.read_options(option),
+            env=env,
+            overwrite=overwrite,
+            max_rows=max_rows,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
+
+
+@app.command()
+def peek(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A path, a URL or conn:NAME.")],
+    table: o.Table = None,
+    option: o.ReadOptions = None,
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show a source's tables, or one table's profile and first rows."""
+    with _terminal(as_json, max_rows) as terminal:
+        record = lakewright.peek(
+            source,
+            table=table,
+            options=o.read_options(option),
+            env=env,
+            max_rows=max_rows,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
+
+
+@app.command()
+def compile(
+    plan: o.PlanFile,
+    out: Annotated[Path, Option(metavar="PIPELINE.yaml", help="The file to write.")],
+    image: Annotated[
+        str | None, Option("--image", metavar="IMAGE", help="The image that tasks run in.")
+    ] = None,
+    env: o.Env = None,
+    as_json: o.Json = False,
+) -> None:
+    """Compile a plan for Kubeflow Pipelines."""
+    with _terminal(as_json) as terminal:
+        terminal.show(lakewright.compile(plan, out, image=image, env=env))
+
+
+@app.command()
+def runs(
+    run_id: Annotated[str | None, Argument(metavar="[ID]", help="A run's id, or `last`.")] = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """List past runs, or show one."""
+    with _terminal(as_json, max_rows) as terminal:
+        if run_id:
+            terminal.show(lakewright.runs(run_id), in_full=True)
+        else:
+            terminal.show_runs(lakewright.runs(limit=20 if max_rows is None else max_rows))
+
+
+def main() -> None:
+    if "--json" not in sys.argv[1:]:
+        app(prog_name="lakewright")
+    try:
+        sys.exit(app(prog_name="lakewright", standalone_mode=False))
+    except typer.TyperException as error:  # with --json, even wrong usage is one JSON object
+        _terminal(as_json=True).fail(lakewright.UsageError("usage", error.format_message()))
+        sys.exit(2)

@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from lakewright.core.errors import UsageError
+
+PlanFile = Annotated[Path, Argument(metavar="PLAN", help="A plan's YAML file.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object; progress goes to stderr.")]
+MaxRows = Annotated[int | None, Option(min=0, metavar="N", help="Show at most this many rows.")]
+Env = Annotated[str | None, Option(metavar="NAME", help="Use this environment's connections.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Allow changing a table or file that another plan made.")
+]
+Table = Annotated[str | None, Option(metavar="T", help="The table to read from a database.")]
+ReadOptions = Annotated[
+    list[str] | None,
+    Option(
+        "--option", metavar="K=V", help="An option for reading the source, such as date_order=dmy."
+    ),
+]
+
+
+def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
+    for item in items or []:
+        if "=" not in item:
+            raise UsageError("usage", f"Write {flag} as NAME=VALUE, not '{item}'.")
+    return dict(item.split("=", 1) for item in items or [])
+
+
+def read_options(items: list[str] | None) -> dict[str, Any]:
+    options: dict[str, Any] = pairs(items, "--option")
+    if "text" in options:
+        options["text"] = options["text"].split(",")
+    if options.get("separator") in ("\\t", "tab"):
+        options["separator"] = "\t"
+    return options
+
+
+def text_or_file(request: str) -> str:
+    """A long request may be given as @FILE."""
+    if not request.startswith("@"):
+        return request
+    try:
+        data = Path(request[1:]).read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(
+            "missing_file", f"{request[1:]} cannot be read as text: {error}."
+        ) from None

@@ -1,0 +1,134 @@
+"""One command's dealings with the terminal: progress, questions, its output and its exit code."""
+
+from __future__ import annotations
+
+import json
+import sys
+import threading
+from types import TracebackType
+
+import pyarrow as pa
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
+from rich.text import Text
+
+from lakewright.cli import display
+from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.progress import Event
+from lakewright.engine.history import note_failure
+from lakewright.engine.job import as_failure
+from lakewright.engine.record import Record
+
+_PIPED_WIDTH = 160
+
+
+class Terminal:
+    def __init__(self, as_json: bool, max_rows: int | None) -> None:
+        self._as_json, self._max_rows = as_json, max_rows
+        self._out = Console(
+            highlight=False, markup=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
+        )
+        self._err = Console(highlight=False, markup=False, stderr=True, soft_wrap=True)
+        self._interactive = bool(sys.stdin and sys.stdin.isatty()) and not as_json
+        self._plan_shown = False
+        self._lock = threading.Lock()
+        self._tasks: dict[str, TaskID] = {}
+        self._said: dict[str, str] = {}
+        text = TextColumn("{task.description}", markup=False)
+        self._bars = Progress(SpinnerColumn(), text, BarColumn(), console=self._err, transient=True)
+
+    def __enter__(self) -> Terminal:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._pause()
+        if isinstance(error, Exception | KeyboardInterrupt) and not isinstance(
+            error, BrokenPipeError
+        ):
+            failure = as_failure(error)
+            self.fail(failure)
+            raise typer.Exit(130 if isinstance(error, KeyboardInterrupt) else failure.exit_code)
+
+    def progress(self, event: Event) -> None:
+        line = f"{event.task}: {event.text}"
+        with self._lock:
+            if event.finished:
+                if event.task in self._tasks:
+                    self._bars.remove_task(self._tasks.pop(event.task))
+                self._err.print(Text(f"  {line}", "red" if event.failed else "dim"))
+            elif self._err.is_terminal:
+                self._bars.start()
+                if event.task not in self._tasks:
+                    self._tasks[event.task] = self._bars.add_task(line, total=None)
+                task = self._tasks[event.task]
+                self._bars.update(
+                    task, description=line, completed=event.done or 0, total=event.total
+                )
+            elif event.task == "model":  # in a log, only the one long wait is worth several lines
+                line += f" {(event.done or 0) * 4 // event.total * 25:.0f}%" if event.total else ""
+                if self._said.get(event.task) != line:
+                    self._said[event.task] = line
+                    self._err.print(f"  {line}")
+
+    def ask(self, question: Notice) -> str | None:
+        return self._prompt(question.message) if self._interactive else None
+
+    def approve(self, record: Record) -> bool | str:
+        if not self._interactive:
+            return False
+        self._pause()
+        self._out.print(display.proposal(record))
+        self._warn(record)
+        self._plan_shown = True
+        reply = self._prompt("Run it? Say yes or no, or say what to change.")
+        verdicts = {"y": True, "yes": True, "ok": True, "n": False, "no": False, "": False}
+        return verdicts.get(reply.lower().strip(".!"), reply)
+
+    def show(self, record: Record, in_full: bool = False) -> None:
+        self._pause()
+        if self._as_json:
+            print(json.dumps(record.to_json(), allow_nan=False))
+            return
+        for part in display.report(record, self._max_rows, in_full, self._plan_shown):
+            self._out.print(part)
+        self._warn(record)
+        if ending := display.ending(record):
+            console = self._out if in_full or not record.error else self._err
+            console.print(ending, soft_wrap=True)
+
+    def show_runs(self, records: list[Record]) -> None:
+        listing = Record(command="runs", status="succeeded")
+        columns = ("run_id", "command", "status", "started", "seconds")
+        table = {name: [getattr(record, name) for record in records] for name in columns}
+        table["started"] = [started.replace(microsecond=0) for started in table["started"]]
+        table["plan"] = [record.plan["name"] if record.plan else None for record in records]
+        listing.show(pa.table(table), len(records))
+        self._max_rows = len(records)
+        self.show(listing)
+
+    def fail(self, error: LakewrightError) -> None:
+        if error.record is None:
+            note_failure(Record(command=" ".join(sys.argv[1:2])), error)
+        self.show(error.record)
+
+    def _warn(self, record: Record) -> None:
+        for warning in map(str, record.warnings):
+            if warning not in self._said:
+                self._said[warning] = ""
+                self._err.print(display.labelled("warning", "yellow", warning))
+
+    def _prompt(self, message: str) -> str:
+        self._pause()
+        self._out.print(display.labelled("?", "bold cyan", message, " "))
+        try:
+            return input("> ").strip()
+        except EOFError:
+            return ""
+
+    def _pause(self) -> None:
+        with self._lock:
+            if self._bars.live.is_started:
+                self._bars.stop()

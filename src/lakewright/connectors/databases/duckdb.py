@@ -1,0 +1,220 @@
+"""DuckDB files."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from lakewright.connectors.databases.publishing import (
+    STATE_TABLE,
+    SqlDatabase,
+    definitions,
+    same_columns,
+)
+from lakewright.connectors.files.table_file import file_fingerprint
+from lakewright.connectors.protocol import ForeignKey, Keys, Since, Warn
+from lakewright.core import duck, names
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import literal, quote
+from lakewright.core.rows import Batches, Rows, empty_batch
+from lakewright.core.totals import Totals, totals
+from lakewright.core.types import canonical, convert, family
+
+_WAIT_SECONDS = 30  # one process at a time may write a DuckDB file
+_MARK = "[loaded by lakewright]"  # in the table's comment, which is dropped along with it
+_CATALOG = "_lakewright_file"
+_HERE = f"database_name = '{_CATALOG}'"
+_TABLE = f"{_HERE} and lower(schema_name) = lower(?) and lower(table_name) = lower(?)"
+
+
+class DuckDb(SqlDatabase):
+    dialect = "duckdb"
+
+    @contextmanager
+    def session(self, *, write: bool = False) -> Iterator[_Session]:
+        try:
+            with duck.confined(lambda c: _attach(c, self.location.path, write)) as connection:
+                connection.execute("begin")
+                yield _Session(connection, self.warn)
+        except duckdb.Error as error:
+            fix = "Close the program that has it open." if _busy(error) else "Nothing was changed."
+            cause = str(error).split("\n")[0].rstrip(".")
+            raise LakewrightError("database_error", f"{self.location}: {cause}. {fix}") from None
+
+    def outline(self) -> dict[str, list[str]]:
+        with self.session() as session:
+            found = session.execute(
+                "select schema_name, table_name, list(column_name order by column_index) from "
+                f"duckdb_columns() where {_HERE} and table_name != ? group by all order by all",
+                [STATE_TABLE],
+            )
+        return {_spelling(schema, table): columns for schema, table, columns in found}
+
+    def read(self, table: str, since: Since | None = None) -> Batches:
+        with self.session() as session:
+            sql, params = f"select * from {session.name(table)}", {}
+            if since and family(since.value.type) != "text":  # text may have its own collation
+                sql += f" where {quote(since.column)} >= $start or {quote(since.column)} is null"
+                params = {"start": convert(pa.array([since.value]), pa.string())[0].as_py()}
+            yield from duck.stream(session.connection, sql, params)
+
+    def query(self, sql: str, params: Mapping[str, Any], deadline: duck.Deadline) -> Batches:
+        with self.session() as session, deadline.watching(session.connection.interrupt):
+            try:
+                yield from duck.stream(session.connection, sql, params)
+            except duckdb.Error as error:
+                raise duck.sql_error(error) from None
+
+    def keys(self, table: str) -> Keys:
+        with self.session() as session:
+            found = session.execute(
+                "select constraint_type, constraint_column_names, schema_name, referenced_table, "
+                f"referenced_column_names from duckdb_constraints() where {_TABLE}",
+                _split(table),
+            )
+        primary = next((tuple(row[1]) for row in found if row[0] == "PRIMARY KEY"), ())
+        foreign = tuple(
+            ForeignKey(tuple(columns), _spelling(schema, parent), tuple(references))
+            for kind, columns, schema, parent, references in found
+            if kind == "FOREIGN KEY"
+        )
+        return Keys(primary, foreign)
+
+    def fingerprint(self, table: str) -> str:
+        return file_fingerprint(self.location.path, Path(f"{self.location.path}.wal"))
+
+    def column_names(self, columns: Sequence[str]) -> list[str]:
+        return names.fit(columns, ignore_case=True)
+
+    def column_type(self, kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_timestamp(kind) and kind.tz:
+            return pa.timestamp("us", "UTC")
+        return pa.string() if pa.types.is_decimal256(kind) or pa.types.is_duration(kind) else kind
+
+
+class _Session:
+    def __init__(self, connection: duck.Duck, warn: Warn) -> None:
+        self.connection = connection
+        self.warn = warn
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, list(params)).fetchall()
+
+    def name(self, table: str) -> str:
+        return ".".join(map(quote, _split(table)))
+
+    def exists(self, table: str) -> bool:
+        return bool(self.execute(f"select 1 from duckdb_columns() where {_TABLE}", _split(table)))
+
+    def schema(self, table: str) -> pa.Schema:
+        (nothing,) = duck.stream(self.connection, f"select * from {self.name(table)} limit 0")
+        return pa.schema([(field.name, canonical(field.type)) for field in nothing.schema])
+
+    def lock(self, table: str) -> None:
+        """This process already holds the whole file."""
+
+    def declare(self, column: str, rows: Rows) -> str:
+        nothing = pa.table(empty_batch(pa.schema([rows.schema.field(column)])))
+        return str(self.connection.from_arrow(nothing).types[0])
+
+    def create(self, table: str, definitions: str) -> None:
+        self.execute(f"create schema if not exists {quote(_split(table)[0])}")
+        self.execute(f"create table {self.name(table)} ({definitions})")
+
+    def reset(self, table: str, rows: Rows) -> None:
+        if same_columns(self.schema(table), rows.schema):
+            self.execute(f"delete from {self.name(table)}")
+            return
+        indexes = self.execute(f"select sql from duckdb_indexes() where {_TABLE}", _split(table))
+        if self.execute(f"select 1 from duckdb_constraints() where {_TABLE}", _split(table)):
+            self.warn("constraints_lost", f"'{table}' got new columns and lost its constraints.")
+        comment = self._comment(table)
+        self.execute(f"drop table {self.name(table)}")
+        self.create(table, definitions(self, rows))
+        self.execute(f"comment on table {self.name(table)} is {literal(comment)}")
+        for (statement,) in indexes:
+            self.execute(statement)
+
+    def insert(self, name: str, rows: Rows) -> None:
+        duck.register(self.connection, "_lakewright_rows", rows)
+        self.execute(f"insert into {name} by name select * from _lakewright_rows")
+        self.connection.unregister("_lakewright_rows")
+
+    def totals(self, query: str, schema: pa.Schema) -> Totals:
+        return totals(batch.cast(schema) for batch in duck.stream(self.connection, query))
+
+    def stored_state(self, table: str) -> str | None:
+        if _MARK not in self._comment(table) or not self.exists(STATE_TABLE):
+            return None
+        found = self.execute(f"select state from main.{STATE_TABLE} where name = ?", [_id(table)])
+        return found[0][0] if found else None
+
+    def store_state(self, table: str, state: str) -> None:
+        self.execute(f"create table if not exists main.{STATE_TABLE} (name text, state text)")
+        self.execute(f"delete from main.{STATE_TABLE} where name = ?", [_id(table)])
+        self.execute(f"insert into main.{STATE_TABLE} values (?, ?)", [_id(table), state])
+        if _MARK not in (comment := self._comment(table)):
+            marked = f"{comment} {_MARK}".strip()
+            self.execute(f"comment on table {self.name(table)} is {literal(marked)}")
+
+    def finish(self) -> Callable[[], None]:
+        def commit() -> None:
+            self.execute("commit")
+
+        return commit
+
+    def _comment(self, table: str) -> str:
+        found = self.execute(f"select comment from duckdb_tables() where {_TABLE}", _split(table))
+        return (found[0][0] if found else None) or ""
+
+
+def _attach(connection: duck.Duck, path: Path, write: bool) -> None:
+    if write and not path.exists():
+        _create(connection, path)
+    mode = "" if write else ", read_only"
+    give_up = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.execute(f"attach {literal(str(path))} as {_CATALOG} (type duckdb{mode})")
+            break
+        except duckdb.Error as error:
+            if not _busy(error) or time.monotonic() > give_up:
+                raise
+            time.sleep(0.2)
+    connection.execute(f"use {_CATALOG}")
+
+
+def _create(connection: duck.Duck, path: Path) -> None:
+    """A file killed before its header is written can never be opened, so make it aside."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{time.time_ns()}.tmp")
+    try:
+        connection.execute(f"attach {literal(str(draft))} as draft (type duckdb)")
+        connection.execute("detach draft")
+        path.hardlink_to(draft)
+    except OSError:  # another run was first, or there are no hard links: attaching sorts it out
+        pass
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _busy(error: duckdb.Error) -> bool:
+    return any(sign in str(error) for sign in ("set lock", "already attached", "handle conflict"))
+
+
+def _split(table: str) -> list[str]:
+    return table.split(".", 1) if "." in table else ["main", table]
+
+
+def _id(table: str) -> str:
+    return ".".join(_split(table)).lower()
+
+
+def _spelling(schema: str, table: str) -> str:
+    return table if schema == "main" and "." not in table else f"{schema}.{table}"

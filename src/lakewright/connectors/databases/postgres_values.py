@@ -1,0 +1,222 @@
+"""Values into and out of PostgreSQL. They travel as COPY's CSV, which the server itself parses
+and prints, so no client-side binary encoding can disagree with a column's real type."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+from pyarrow import types as t
+
+from lakewright.connectors.csv_text import csv_lines, from_text, text_cells
+from lakewright.connectors.protocol import ANY_NUMBER, Warn
+from lakewright.connectors.shapes import build
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import distinct
+from lakewright.core.rows import Batches, with_schema
+from lakewright.core.totals import LARGEST_SUMMED, ROWS, Totals
+from lakewright.core.types import MAX_DIGITS, convert, type_name
+from lakewright.core.values import as_text
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+_CHUNK_BYTES = 8 << 20
+TYPES = {
+    "bool": pa.bool_(),
+    "int2": pa.int16(),
+    "int4": pa.int32(),
+    "int8": pa.int64(),
+    "float4": pa.float32(),
+    "float8": pa.float64(),
+    "text": pa.string(),
+    "bytea": pa.binary(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+}
+_NAMES = {kind: name for name, kind in TYPES.items()}
+
+
+def declared_type(kind: pa.DataType) -> str:
+    if t.is_decimal(kind):
+        return f"numeric({kind.precision},{kind.scale})"
+    if is_array(kind):
+        return f"{_NAMES[kind.value_type]}[]"
+    return _NAMES.get(kind, "jsonb")
+
+
+def is_array(kind: pa.DataType) -> bool:
+    return bool(t.is_list(kind) and kind.value_type in _NAMES and kind.value_type != pa.binary())
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A query whose columns have been given types. ``select`` renders it for COPY."""
+
+    schema: pa.Schema
+    select: str
+
+
+def _described(connection: Connection, query: str) -> tuple[list[psycopg.Column], str]:
+    """A query's columns, and the query as a FROM item in which they are c0, c1 and so on."""
+    columns = connection.execute(f"select * from {query} q limit 0").description or []
+    return columns, f"{query} q({', '.join(f'c{i}' for i in range(len(columns)))})"
+
+
+def _type_of(column: psycopg.Column) -> str:
+    known = psycopg.postgres.types.get(column.type_code)
+    if known is None:
+        return ""
+    name = "text" if known.name == "varchar" else known.name
+    return name if known.oid == column.type_code else f"{name}[]"
+
+
+def selection(connection: Connection, query: str, warn: Warn) -> Selection:
+    """Give a parenthesised query its types. Two kinds of column need a look at the values."""
+    columns, source = _described(connection, query)
+    fields, cells = [], []
+    for position, column in enumerate(columns):
+        name, cell, metadata = _type_of(column), f"c{position}", None
+        kind = TYPES.get(name, pa.string())
+        if name == "numeric" and 0 <= (column.scale or 0) <= (column.precision or 99) <= MAX_DIGITS:
+            kind = pa.decimal128(column.precision, column.scale)
+        elif name in ("numeric", "money"):
+            cell, metadata = f"{cell}::numeric", ANY_NUMBER
+            kind = _number_type(connection, cell, source)
+            cell = f"trim_scale({cell})" if t.is_string(kind) else cell
+        elif name.endswith("[]"):
+            kind = pa.list_(TYPES.get(name[:-2], pa.string()))
+            ((depth,),) = connection.execute(f"select max(array_ndims({cell})) from {source}")
+            cell = f"to_json({cell}::{'text[]' if t.is_string(kind.value_type) else name})"
+            kind = kind if (depth or 1) == 1 and is_array(kind) else pa.string()
+        if t.is_string(kind) and (metadata or name.endswith("[]")):
+            warn(
+                "type_widened", f"Column '{column.name}' fits no exact type, and was read as text."
+            )
+        fields.append(pa.field(column.name, kind, metadata=metadata))
+        cells.append(cell)
+    named = zip(fields, distinct([field.name for field in fields]), strict=True)
+    schema = pa.schema(field.with_name(name) for field, name in named)
+    return Selection(schema, f"select {', '.join(cells)} from {source}")
+
+
+def _number_type(connection: Connection, cell: str, source: str) -> pa.DataType:
+    ((scale, digits, special),) = connection.execute(
+        f"select coalesce(max(scale({cell})), 0), coalesce(length(trunc(max(abs({cell})))::text), 0),"
+        f" bool_or({cell} is not null and scale({cell}) is null) from {source}"
+    )
+    fits = not special and scale + digits <= MAX_DIGITS
+    return pa.decimal128(MAX_DIGITS, scale) if fits else pa.string()
+
+
+def copy_out(connection: Connection, selected: Selection) -> Batches:
+    schema = selected.schema.remove_metadata()
+    return with_schema((_parse(chunk, schema) for chunk in _chunks(connection, selected)), schema)
+
+
+def _chunks(connection: Connection, selected: Selection) -> Iterator[bytearray]:
+    chunk = bytearray(b"\n")  # a line to skip: Arrow would take a leading U+FEFF for a mark
+    with connection.cursor().copy(f"copy ({selected.select}) to stdout (format csv)") as copy:
+        for row in copy:
+            chunk += row
+            if len(chunk) > _CHUNK_BYTES:
+                yield chunk
+                chunk = bytearray(b"\n")
+    if len(chunk) > 1:
+        yield chunk
+
+
+def _parse(chunk: bytearray, schema: pa.Schema) -> pa.RecordBatch:
+    cells = arrow_csv.read_csv(
+        pa.BufferReader(chunk),
+        arrow_csv.ReadOptions(
+            use_threads=False, block_size=len(chunk) + 1, skip_rows=1, column_names=schema.names
+        ),
+        arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        text_cells(schema.names),
+    )
+    columns = []
+    for field, column in zip(schema, cells.columns, strict=True):
+        try:
+            columns.append(_typed(column.combine_chunks(), field.type))
+        except pa.ArrowInvalid as error:
+            raise LakewrightError(
+                "unsupported_value",
+                f"Column '{field.name}' holds a value that a {type_name(field.type)} cannot ({error})."
+                " Read it with a sql step on the source that casts the column to text.",
+            ) from None
+    return pa.record_batch(columns, schema)
+
+
+def _typed(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if t.is_boolean(kind):
+        return pc.equal(column, "t")
+    if t.is_binary(kind):
+        return pa.array([cell and bytes.fromhex(cell[2:]) for cell in column.to_pylist()], kind)
+    if t.is_list(kind):
+        cells = column.to_pylist()
+        return build([cell and json.loads(cell, parse_float=Decimal) for cell in cells], kind)
+    return from_text(column, kind)
+
+
+def copy_lines(batch: pa.RecordBatch) -> memoryview:
+    columns = []
+    for column in batch.columns:
+        if is_array(column.type):
+            column = pa.array(map(_array_literal, column.to_pylist()), pa.string())
+        elif t.is_nested(column.type) or t.is_binary(column.type):
+            column = convert(column, pa.string())
+        columns.append(column)
+    return memoryview(csv_lines(pa.record_batch(columns, batch.schema.names)))
+
+
+def _array_literal(items: list[Any] | None) -> str | None:
+    def element(item: Any) -> str:
+        return '"' + as_text(item).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    if items is None:
+        return None
+    return "{" + ",".join("NULL" if item is None else element(item) for item in items) + "}"
+
+
+def server_totals(connection: Connection, query: str) -> Totals:
+    """The measures of ``core.totals``, taken by the server."""
+    columns, source = _described(connection, f"({query})")
+    measures = {ROWS: "count(*)"}
+    for position, column in enumerate(columns):
+        cell, name = f"c{position}", _type_of(column)
+        measures[column.name, "nulls"] = f"count(*) - count({cell})"
+        if name in ("float4", "float8"):
+            ordinary = f"abs({cell}) < {LARGEST_SUMMED}::float8"
+            measures[column.name, "total"] = f"sum({cell}::float8) filter (where {ordinary})"
+            measures[column.name, "magnitude"] = (
+                f"sum(abs({cell})::float8) filter (where {ordinary})"
+            )
+            measures[column.name, "extremes"] = f"count(*) filter (where not {ordinary})"
+        elif name in _TOTALS:
+            measures[column.name, "total"] = _TOTALS[name].format(cell)
+    found: Totals = {}
+    keys = list(measures)
+    for start in range(0, len(keys), 1000):  # a select list holds at most 1,664 entries
+        part = keys[start : start + 1000]
+        (row,) = connection.execute(f"select {', '.join(measures[k] for k in part)} from {source}")
+        found |= {key: Fraction(value or 0) for key, value in zip(part, row, strict=True)}
+    return found
+
+
+_TOTALS = {
+    **dict.fromkeys(["int2", "int4", "int8", "numeric"], "sum({})"),
+    **dict.fromkeys(["time", "timestamp", "timestamptz"], "sum(extract(epoch from {})) * 1000000"),
+    "bool": "sum({}::int)",
+    "text": "sum(octet_length(convert_to({}, 'UTF8')))",
+    "bytea": "sum(octet_length({}))",
+    "date": "sum({} - date '1970-01-01')",
+}

@@ -1,0 +1,262 @@
+"""SQLite files."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types as t
+
+from lakewright.connectors.databases.publishing import (
+    LOCK_SECONDS,
+    STATE_TABLE,
+    SqlDatabase,
+    definitions,
+    same_columns,
+)
+from lakewright.connectors.databases.sqlite_values import (
+    checked_array,
+    column_batches,
+    fits_real,
+    stored_values,
+    typed_batches,
+)
+from lakewright.connectors.files.table_file import file_fingerprint
+from lakewright.connectors.protocol import ANY_NUMBER, ForeignKey, Keys, Since, Warn, ignore
+from lakewright.core import names
+from lakewright.core.duck import Deadline, sql_error
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import quote
+from lakewright.core.rows import Batches, Rows, with_schema
+from lakewright.core.totals import Totals, totals
+from lakewright.core.types import family
+
+_DECLARED = {
+    "text": "TEXT",
+    "bytes": "BLOB",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "time": "TIME",
+    "timestamp": "TIMESTAMP",
+    "instant": "TIMESTAMPTZ",
+}
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
+_READING |= {sqlite3.SQLITE_RECURSIVE}
+
+
+class Sqlite(SqlDatabase):
+    dialect = "sqlite"
+
+    @contextmanager
+    def session(self, *, write: bool = False) -> Iterator[_Session]:
+        try:
+            with closing(_connect(self.location.path, write)) as connection:
+                connection.execute("begin immediate" if write else "begin")
+                yield _Session(connection, self.warn)
+        except sqlite3.Error as error:
+            busy = "locked" in str(error)
+            fix = "Close the program that is writing it." if busy else "Nothing in it was changed."
+            raise LakewrightError("database_error", f"{self.location}: {error}. {fix}") from None
+
+    def outline(self) -> dict[str, list[str]]:
+        with self.session() as session:
+            tables = session.execute(
+                "select name from sqlite_master where type in ('table', 'view') "
+                "and name not glob 'sqlite_*' and name != ? order by name",
+                [STATE_TABLE],
+            )
+            return {table: list(session.declared(table)) for (table,) in tables}
+
+    def read(self, table: str, since: Since | None = None) -> Batches:
+        with self.session() as session:
+            yield from session.read(table, self.warn)
+
+    def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
+        with self.session() as session, deadline.watching(session.connection.interrupt):
+            session.connection.set_authorizer(_only_reading)
+            try:
+                yield from typed_batches(
+                    session.connection.execute(sql, dict(params)), {}, self.warn
+                )
+            except sqlite3.Error as error:
+                raise sql_error(error) from None
+
+    def keys(self, table: str) -> Keys:
+        with self.session() as session:
+
+            def primary(name: str) -> tuple[str, ...]:
+                query = "select name from pragma_table_info(?) where pk order by pk"
+                return tuple(column for (column,) in session.execute(query, [name]))
+
+            links: dict[tuple[int, str], list[tuple[str, str | None]]] = {}
+            query = (
+                'select id, "table", "from", "to" from pragma_foreign_key_list(?) order by id, seq'
+            )
+            for number, parent, column, reference in session.execute(query, [table]):
+                links.setdefault((number, parent), []).append((column, reference))
+            foreign = [
+                ForeignKey(
+                    tuple(column for column, _ in pairs),
+                    parent,
+                    tuple(to for _, to in pairs if to) or primary(parent),
+                )
+                for (_, parent), pairs in links.items()
+            ]
+            return Keys(primary(table), tuple(foreign))
+
+    def fingerprint(self, table: str) -> str:
+        log = Path(f"{self.location.path}-wal")
+        written = [log] if log.exists() and log.stat().st_size else []
+        return file_fingerprint(self.location.path, *written)
+
+    def column_names(self, columns: Sequence[str]) -> list[str]:
+        return names.fit(columns, ignore_case=True)
+
+    def column_type(self, kind: pa.DataType) -> pa.DataType:
+        if t.is_integer(kind):
+            return pa.decimal128(20, 0) if t.is_uint64(kind) else pa.int64()
+        if t.is_floating(kind):
+            return pa.float64()
+        if getattr(kind, "unit", "") == "ns" or t.is_decimal256(kind):
+            return pa.string()
+        return kind if t.is_decimal(kind) or family(kind) in _DECLARED else pa.string()
+
+
+class _Session:
+    def __init__(self, connection: sqlite3.Connection, warn: Warn) -> None:
+        self.connection = connection
+        self.warn = warn
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, params).fetchall()
+
+    def name(self, table: str) -> str:
+        return quote(table)
+
+    def declared(self, table: str) -> dict[str, str]:
+        try:
+            return dict(
+                self.execute("select name, upper(type) from pragma_table_xinfo(?)", [table])
+            )
+        except sqlite3.OperationalError:  # a view whose tables are gone
+            return {}
+
+    def exists(self, table: str) -> bool:
+        return bool(self.declared(table))
+
+    def read(self, table: str, warn: Warn) -> Batches:
+        cursor = self.connection.execute(f"select * from {quote(table)}")
+        return typed_batches(cursor, self.declared(table), warn)
+
+    def schema(self, table: str) -> pa.Schema:
+        declared = self.declared(table)
+        schema = next(self.read(table, ignore)).schema
+        loose = {"NUMERIC", "DECIMAL", "NUMBER", ""}
+        return pa.schema(
+            f.with_metadata(ANY_NUMBER) if declared[f.name] in loose else f for f in schema
+        )
+
+    def lock(self, table: str) -> None:
+        """The transaction already holds the whole file."""
+
+    def declare(self, column: str, rows: Rows) -> str:
+        kind = rows.schema.field(column).type
+        if t.is_decimal(kind):  # a numeric column keeps 15 digits; a text column keeps them all
+            affinity = "" if fits_real(rows, column) else "TEXT "
+            return f"{affinity}DECIMAL({kind.precision},{kind.scale})"
+        return _DECLARED.get(family(kind), "INTEGER" if t.is_integer(kind) else "REAL")
+
+    def create(self, table: str, definitions: str) -> None:
+        self.execute(f"create table {quote(table)} ({definitions})")
+
+    def reset(self, table: str, rows: Rows) -> None:
+        if same_columns(self.schema(table), rows.schema) and not self._too_long(table, rows):
+            self.execute(f"delete from {quote(table)}")
+            return
+        attached = self.execute(
+            "select sql from sqlite_master where tbl_name = ? collate nocase "
+            "and type in ('index', 'trigger') and sql is not null",
+            [table],
+        )
+        if any(self.execute('select 1 from pragma_table_info(?) where pk or "notnull"', [table])):
+            self.warn("constraints_lost", f"'{table}' got new columns and lost its constraints.")
+        self.execute(f"drop table {quote(table)}")
+        self.create(table, definitions(self, rows))
+        for (statement,) in attached:
+            self.execute(statement)
+
+    def insert(self, name: str, rows: Rows) -> None:
+        table = name[1:-1].replace('""', '"') if name.startswith('"') else name
+        if column := self._too_long(table, rows):
+            raise LakewrightError(
+                "type_mismatch",
+                f"Column '{column}' has numbers of more than 15 digits, which its numeric column in "
+                "SQLite would round. Round them in a sql step, or replace the table.",
+            )
+        declared, columns = self.declared(table), rows.schema.names
+        listed, marks = ", ".join(map(quote, columns)), ", ".join("?" * len(columns))
+        for batch in rows.batches():
+            cells = [stored_values(batch[column], "TEXT" in declared[column]) for column in columns]
+            statement = f"insert into {name} ({listed}) values ({marks})"
+            self.connection.executemany(statement, zip(*cells, strict=True))
+
+    def totals(self, query: str, schema: pa.Schema) -> Totals:
+        parts = column_batches(self.connection.execute(query))
+        batches = (
+            pa.record_batch(list(map(checked_array, p, schema.types)), schema) for p in parts
+        )
+        return totals(with_schema(batches, schema))
+
+    def stored_state(self, table: str) -> str | None:
+        marked = self.execute("select 1 from sqlite_master where name = ?", [_marker(table)])
+        if not (marked and self.exists(STATE_TABLE)):
+            return None
+        found = self.execute(f"select state from {STATE_TABLE} where name = ?", [table.lower()])
+        return found[0][0] if found else None
+
+    def store_state(self, table: str, state: str) -> None:
+        self.execute(
+            f"create table if not exists {STATE_TABLE} (name text primary key, state text)"
+        )
+        self.execute(f"insert or replace into {STATE_TABLE} values (?, ?)", [table.lower(), state])
+        # This trigger never fires. It is dropped with the table, which is how the state lapses.
+        self.execute(f"drop trigger if exists {quote(_marker(table))}")
+        self.execute(
+            f"create trigger {quote(_marker(table))} before update of _lakewright "
+            f"on {quote(table)} when 0 begin select 0; end"
+        )
+
+    def finish(self) -> Callable[[], None]:
+        return self.connection.commit
+
+    def _too_long(self, table: str, rows: Rows) -> str | None:
+        declared = self.declared(table)
+        decimals = (f.name for f in rows.schema if t.is_decimal(f.type))
+        return next(
+            (c for c in decimals if "TEXT" not in declared[c] and not fits_real(rows, c)), None
+        )
+
+
+def _connect(path: Path, write: bool) -> sqlite3.Connection:
+    if write:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # A journal left by a killed writer has to be rolled back, which a read-only handle cannot do.
+    mode = "rwc" if write else "rw" if Path(f"{path}-journal").exists() else "ro"
+    connection = sqlite3.connect(
+        f"{path.as_uri()}?mode={mode}", LOCK_SECONDS, isolation_level=None, uri=True
+    )
+    connection.execute(f"pragma query_only = {not write}")
+    return connection
+
+
+def _only_reading(action: int, table: str | None, *_: str | None) -> int:
+    opens_json_each = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
+    return sqlite3.SQLITE_OK if action in _READING or opens_json_each else sqlite3.SQLITE_DENY
+
+
+def _marker(table: str) -> str:
+    return f"_lakewright_{table.lower()}"

@@ -1,0 +1,1 @@
+"""Formats that hold one table in one file."""

@@ -1,0 +1,150 @@
+"""The cells of a delimited file, without the blank rows and notes that people leave in it."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from lakewright.connectors.csv_text import text_cells
+from lakewright.connectors.files.csv_layout import MAX_CELL_BYTES, Layout
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import distinct
+from lakewright.core.rows import Batches, with_schema
+
+_MAX_NOTE_LINES = 30
+
+
+class Cells:
+    def __init__(self, path: Path, name: str, encoding: str, layout: Layout) -> None:
+        self.path, self.name, self.encoding, self.layout = path, name, encoding, layout
+        self.names = distinct(layout.header)
+        self.notes: list[str] = []
+        self.blank = 0
+
+    def batches(self) -> Batches:
+        self.notes, self.blank = [], 0
+        schema = pa.schema([(name, pa.string()) for name in self.names])
+        return with_schema(self._without_blanks(), schema)
+
+    def _without_blanks(self) -> Iterator[pa.RecordBatch]:
+        held = None  # the last batch is kept back, since notes can only be at the end
+        for batch in self._parsed():
+            if held is not None:
+                yield self._drop_blank(held)
+            held = batch
+        if held is not None:
+            yield self._drop_blank(self._drop_notes(held))
+
+    def _parsed(self) -> Iterator[pa.RecordBatch]:
+        ragged: list[arrow_csv.InvalidRow] = []
+
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            ragged.append(row)
+            return "skip" if len(ragged) <= 100_000 else "error"
+
+        layout, rows = self.layout, 0
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            for _ in range(layout.data_start):
+                file.readline()
+            try:
+                for batch in arrow_csv.open_csv(
+                    _Utf8(file),
+                    arrow_csv.ReadOptions(
+                        use_threads=False, block_size=MAX_CELL_BYTES, column_names=self.names
+                    ),
+                    arrow_csv.ParseOptions(
+                        delimiter=layout.separator,
+                        newlines_in_values=True,
+                        invalid_row_handler=set_aside,
+                    ),
+                    text_cells(self.names, layout.all_quoted),
+                ):
+                    rows += batch.num_rows
+                    yield batch
+            except pa.ArrowInvalid as error:
+                if ragged:
+                    raise self._ragged(ragged[0]) from None
+                if "Empty CSV" not in str(error):
+                    raise
+        # A row of the wrong width is blank, or a note after the last row, or a fault.
+        for before, row in enumerate(ragged):
+            if not row.text.strip(f' \t\x1a"{layout.separator}'):
+                self.blank += 1
+            elif row.number - before > rows and _reads_as_note(row, len(self.names)):
+                self.notes.append(row.text)
+            else:
+                raise self._ragged(row)
+
+    def _ragged(self, row: arrow_csv.InvalidRow) -> LakewrightError:
+        return LakewrightError(
+            "ragged_row",
+            f"In {self.name}, data row {row.number} has {row.actual_columns} cells where the header "
+            f"has {row.expected_columns}: '{row.text[:80]}'. Correct the row, or set the option "
+            "`separator` or `skip` if the header was misjudged.",
+        )
+
+    def _filled(self, batch: pa.RecordBatch) -> pa.Array:
+        flags = (pc.greater(pc.binary_length(c), 0).fill_null(False) for c in batch.columns)
+        counts = pa.repeat(0, batch.num_rows)
+        for flag in flags:
+            counts = pc.add(counts, flag.cast(pa.int64()))
+        return counts
+
+    def _drop_blank(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if batch.num_columns == 1 or pc.min(pc.binary_length(batch[0]).fill_null(0)).as_py():
+            return batch
+        kept = batch.filter(pc.greater(self._filled(batch), 0))
+        self.blank += batch.num_rows - kept.num_rows
+        return kept
+
+    def _drop_notes(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Spreadsheets pad notes to the table's width: one cell each, after a blank row."""
+        start = max(batch.num_rows - _MAX_NOTE_LINES, 0)
+        tail = batch.slice(start)
+        firsts, counts = tail[0].to_pylist(), self._filled(tail).to_pylist()
+        end = None
+        for position in reversed(range(len(counts))):
+            if counts[position] > 1 or (counts[position] and not _is_prose(firsts[position])):
+                break
+            if counts[position] == 0:
+                end = position
+        if end is None or batch.num_columns == 1:
+            return batch
+        self.notes += filter(None, firsts[end:])
+        self.blank += counts[end:].count(0)
+        return batch.slice(0, start + end)
+
+
+def _is_prose(text: str | None) -> bool:
+    return bool(text and re.search(r"[^\W\d_]{2}.*\s|\s.*[^\W\d_]{2}|^#", text))
+
+
+def _reads_as_note(row: arrow_csv.InvalidRow, width: int) -> bool:
+    """Words on one line. A last row that was cut short is not a note."""
+    if row.actual_columns >= width or "\n" in row.text.strip():
+        return False
+    return _is_prose(row.text) and (
+        row.actual_columns == 1 or not re.search(r"[,;|\t]\S", row.text)
+    )
+
+
+class _Utf8(io.RawIOBase):
+    """A text file's remaining lines as UTF-8, which is all that Arrow parses."""
+
+    def __init__(self, file: io.TextIOBase) -> None:
+        self._file, self._pending = file, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        if len(self._pending) < size:
+            self._pending += self._file.read(size).encode()
+        data, self._pending = self._pending[:size], self._pending[size:]
+        return data

@@ -1,0 +1,268 @@
+"""The type of a column of text, judged on all of its values.
+
+Every way of reading the column starts as a candidate, and one value that does not fit rules it
+out. Text is what remains when none is left, so no value is ever forced into a type.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakewright.core.errors import LakewrightError
+from lakewright.core.types import MAX_DIGITS
+
+DateOrder = Literal["dmy", "mdy"]
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH_NAME = (
+    r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_LONGEST_EXACT_FRACTION = 9  # more places than this were printed from floating point
+
+
+class Reading(Protocol):
+    option: str  # what to set to choose this reading over its rival, if it has one
+
+    def observe(self, values: pa.Array) -> bool:
+        """Take in more values, none of them NULL, and say whether all still fit."""
+
+    def convert(self, values: pa.Array) -> pa.Array: ...
+
+
+def _all_match(values: pa.Array, pattern: str) -> bool:
+    whole = f"(?i)^(?:{pattern})$"
+    if not re.match(whole, values[0].as_py()):  # most readings fail at once
+        return False
+    return bool(pc.all(pc.match_substring_regex(values, whole)).as_py())
+
+
+def _casts(values: pa.Array, kind: pa.DataType) -> bool:
+    try:
+        values.cast(kind)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+@dataclass
+class Booleans:
+    option: str = ""
+
+    def observe(self, values: pa.Array) -> bool:
+        return _all_match(values, "true|false")
+
+    def convert(self, values: pa.Array) -> pa.Array:
+        return values.cast(pa.bool_())
+
+
+@dataclass
+class Numbers:
+    """Integers, exact decimals or floats. A leading zero or plus sign marks a code, not a number."""
+
+    point: str = "."
+    thousands: str = ""  # the characters that may group digits
+    option: str = ""
+    digits: int = 0
+    scale: int = 0
+    fits_integer: bool = True
+    needs_float: bool = False
+    fits_float: bool = True
+
+    def observe(self, values: pa.Array) -> bool:
+        point = re.escape(self.point)
+        whole = r"0|[1-9]\d*"
+        if self.thousands:
+            whole += rf"|[1-9]\d{{0,2}}(?:[{self.thousands}]\d{{3}})+"
+        plain = rf"-?(?:(?:{whole})(?:{point}\d+)?|{point}\d+)"
+        if not _all_match(values, plain):
+            # "12E5" is as likely a product code, so an exponent needs a sign or a fraction.
+            exponent = rf"-?\d(?:{point}\d+e[-+]?|e[-+])\d{{1,3}}|{plain}e[-+]\d{{1,3}}"
+            if not _all_match(values, rf"{plain}|{exponent}|nan|[-+]?inf(?:inity)?"):
+                return False
+            self.needs_float = True
+        text = self._standard(values)
+        length, dot = pc.binary_length(text), pc.find_substring(text, ".")
+        has_dot = pc.greater_equal(dot, 0)
+        self.digits = max(self.digits, pc.max(pc.if_else(has_dot, dot, length)).as_py())
+        places = pc.if_else(has_dot, pc.subtract(pc.subtract(length, dot), 1), 0)
+        self.scale = max(self.scale, pc.max(places).as_py())
+        self.fits_integer = self.fits_integer and not self.scale and _casts(text, pa.int64())
+        if self.fits_float:
+            doubtful = pc.or_(
+                pc.greater(length, 15), pc.match_substring_regex(text, r"[eE].?\d{3}")
+            )
+            self.fits_float = all(map(_survives_float, text.filter(doubtful).to_pylist()))
+        return self.type is not None
+
+    @property
+    def type(self) -> pa.DataType | None:
+        if self.fits_integer:
+            return pa.int64()
+        if self.fits_float and (self.needs_float or self.scale > _LONGEST_EXACT_FRACTION):
+            return pa.float64()
+        if self.needs_float or self.digits + self.scale > MAX_DIGITS:
+            return None
+        return pa.decimal128(18 if self.digits + self.scale <= 12 else MAX_DIGITS, self.scale)
+
+    def convert(self, values: pa.Array) -> pa.Array:
+        return self._standard(values).cast(self.type)
+
+    def _standard(self, values: pa.Array) -> pa.Array:
+        if self.thousands:
+            values = pc.replace_substring_regex(values, f"[{self.thousands}]", "")
+        return pc.replace_substring(values, self.point, ".") if self.point != "." else values
+
+
+def _survives_float(text: str) -> bool:
+    written = Decimal(text)
+    if written == Decimal(repr(float(text))):
+        return True
+    # A float printed with more digits than it needs, as "%.17g" does.
+    places = len(written.as_tuple().digits) - 1
+    return "." in text and places >= 15 and written == Decimal(f"{float(text):.{places}e}")
+
+
+@dataclass
+class Moments:
+    """Dates, or dates with times, in one spelling."""
+
+    pattern: str  # with groups y, m and d; empty for ISO 8601
+    option: str = ""
+    timed: bool = False
+    zoned: bool | None = None
+    nanoseconds: bool = False
+
+    def observe(self, values: pa.Array) -> bool:
+        date = self.pattern or r"\d{4}-\d\d-\d\d"
+        clock = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[-+]\d\d(?::?\d\d)?)?"
+        if not _all_match(values, f"{date}(?:{_CLOCK if self.pattern else clock})?"):
+            return False
+        text = self._iso(values)
+        zoned = bool(re.search(r":\d\d(?:\.\d+)?(?:Z|[-+].*)$", text[0].as_py()))
+        self.zoned = zoned if self.zoned is None else self.zoned
+        self.timed |= pc.max(pc.binary_length(text)).as_py() > 10
+        self.nanoseconds |= pc.any(pc.match_substring_regex(text, r"\.\d{7}")).as_py()
+        return _casts(text, self.type)
+
+    @property
+    def type(self) -> pa.DataType:
+        unit = "ns" if self.nanoseconds else "us"
+        return pa.timestamp(unit, "UTC" if self.zoned else None) if self.timed else pa.date32()
+
+    def convert(self, values: pa.Array) -> pa.Array:
+        return self._iso(values).cast(self.type)
+
+    def _iso(self, values: pa.Array) -> pa.Array:
+        if not self.pattern:
+            return values
+        encoded = values.dictionary_encode()
+        pattern = re.compile(f"{self.pattern}(?:{_CLOCK})?", re.I)
+        matches = (pattern.fullmatch(text) for text in encoded.dictionary.to_pylist())
+        return pa.array([m and _as_iso(m) for m in matches], pa.string()).take(encoded.indices)
+
+
+_CLOCK = r",?[T ](?P<H>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d{1,9})?)?) ?(?P<half>[ap]m)?"
+
+
+def _as_iso(match: re.Match[str]) -> str:
+    month = int(match["m"]) if match["m"].isdigit() else _MONTHS.index(match["m"][:3].lower()) + 1
+    date = f"{match['y']}-{month:02}-{int(match['d']):02}"
+    if not match["H"]:
+        return date
+    hour = int(match["H"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
+    return f"{date} {hour:02}{match['rest']}"
+
+
+def _readings(decimal: str | None, date_order: DateOrder | None) -> list[Reading]:
+    day, month, year = r"(?P<d>\d\d?)", r"(?P<m>\d\d?)", r"(?P<y>\d{4})"
+    named, nth = rf"(?P<m>{_MONTH_NAME})\.?", "(?:st|nd|rd|th)?"
+    spaces = " \u00a0\u202f'\u2019"
+    readings: list[Reading] = [Booleans(), Moments("")]
+    if decimal != ",":
+        readings += [Numbers(".", "", 'decimal: "."'), Numbers(".", "," + spaces, 'decimal: "."')]
+    if decimal != ".":
+        readings.append(Numbers(",", "." + spaces, 'decimal: ","'))
+    if date_order != "mdy":
+        readings.append(Moments(f"{day}[-/.]{month}[-/.]{year}", "date_order: dmy"))
+    if date_order != "dmy":  # nobody writes the month first with dots
+        between = "[-/.]" if date_order else "[-/]"
+        readings.append(Moments(f"{month}{between}{day}{between}{year}", "date_order: mdy"))
+    return [
+        *readings,
+        Moments(f"{year}[-/.]{month}[-/.]{day}"),
+        Moments(f"{day}{nth}[- ]{named},?[- ]{year}"),
+        Moments(f"{named} {day}{nth},? {year}"),
+    ]
+
+
+class TextColumn:
+    def __init__(self, name: str, decimal: str | None, date_order: DateOrder | None) -> None:
+        self.name = name
+        self.readings = _readings(decimal, date_order)
+        self.markers = 0  # cells such as "N/A", which are NULL unless the column is text
+        self.filled = 0
+        self._disputed: dict[tuple[str, str], str] = {}  # two options -> a value they differ on
+        self._chosen: Reading | None = None
+
+    def observe(self, column: pa.Array) -> None:
+        if not self.readings:
+            return
+        values = pc.utf8_trim_whitespace(column.drop_null())
+        values = values.filter(pc.not_equal(values, ""))
+        present = values.filter(pc.invert(pc.is_in(values, pa.array(MISSING))))
+        self.markers += len(values) - len(present)
+        self.filled += len(present)
+        if not len(present):
+            return
+        self.readings = [reading for reading in self.readings if reading.observe(present)]
+        rivals = {reading.option: reading for reading in reversed(self.readings) if reading.option}
+        if len(rivals) == 2 and (pair := (min(rivals), max(rivals))) not in self._disputed:
+            a, b = (reading.convert(present) for reading in rivals.values())
+            if not a.equals(b):
+                both = zip(present.to_pylist(), a.to_pylist(), b.to_pylist(), strict=True)
+                if value := next((text for text, x, y in both if x != y), None):
+                    self._disputed[pair] = value
+
+    def rivalry(self) -> tuple[str, str, str] | None:
+        """Two options that both fit the whole column, and a value on which they disagree."""
+        options = {reading.option for reading in self.readings}
+        return next(((*p, v) for p, v in self._disputed.items() if options.issuperset(p)), None)
+
+    def settle(self, preferred: set[str], file: str) -> None:
+        """Choose the reading. ``preferred`` holds what the file's other columns have settled."""
+        candidates = self.readings if self.filled else []
+        if rivalry := self.rivalry():
+            first, second, value = rivalry
+            if len(backed := preferred & {first, second}) != 1:
+                raise LakewrightError(
+                    "ambiguous_value",
+                    f"In {file}, column '{self.name}' holds {value}, and no value settles how to "
+                    f"read it. Set the option `{first}` or `{second}`, or list the column under "
+                    "`text` to keep it as written.",
+                )
+            candidates = [reading for reading in candidates if reading.option in backed]
+        self._chosen = candidates[0] if candidates else None
+
+    def settled_option(self) -> str | None:
+        options = {reading.option for reading in self.readings}
+        return options.pop() if self.filled and len(options) == 1 else None
+
+    @property
+    def is_text(self) -> bool:
+        return self._chosen is None
+
+    def convert(self, column: pa.Array) -> pa.Array:
+        if self._chosen is None:
+            return column
+        values = pc.utf8_trim_whitespace(column)
+        absent = pc.is_in(values, pa.array(["", *MISSING]))
+        return self._chosen.convert(pc.if_else(absent, pa.scalar(None, pa.string()), values))

@@ -1,0 +1,120 @@
+"""What a connector is. A class registered under ``lakewright.connectors`` is called with a
+``Location`` and a ``Warn``, opens nothing yet, and follows one or more of these protocols."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import pyarrow as pa
+
+from lakewright.connectors.state import TableState
+from lakewright.core.duck import Deadline
+from lakewright.core.rows import Batches, Rows
+
+Warn = Callable[[str, str], None]  # code, message
+Mode = Literal["replace", "append", "merge"]
+# Field metadata for a column with no fixed precision, whose type only describes today's values.
+ANY_NUMBER = {b"lakewright": b"any number"}
+
+
+def ignore(code: str, message: str) -> None:
+    """The ``Warn`` for callers that only look."""
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    columns: tuple[str, ...]
+    table: str
+    references: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Keys:
+    primary: tuple[str, ...] = ()
+    foreign: tuple[ForeignKey, ...] = ()
+
+
+@dataclass(frozen=True)
+class Since:
+    """Only rows whose ``column`` is NULL or at least ``value`` are wanted. A source may ignore
+    this and send more."""
+
+    column: str
+    value: pa.Scalar
+
+
+@runtime_checkable
+class Source(Protocol):
+    def tables(self) -> list[str]:
+        """The names of its tables. A file has one, named after it."""
+
+    def read(self, table: str, since: Since | None = None) -> Batches:
+        """The table, from one consistent snapshot."""
+
+    def keys(self, table: str) -> Keys: ...
+
+    def fingerprint(self, table: str) -> str | None:
+        """Text that changes whenever the table does, or None if there is no telling."""
+
+
+@runtime_checkable
+class Database(Protocol):
+    """A source that holds named tables and runs SQL."""
+
+    dialect: str  # as sqlglot names it
+
+    def outline(self) -> dict[str, list[str]]:
+        """Each table's column names, without reading any rows."""
+
+    def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
+        """Run one query in a read-only session."""
+
+
+@dataclass(frozen=True)
+class Existing:
+    """What a destination holds now."""
+
+    schema: pa.Schema
+    has_rows: bool
+    state: TableState | None  # None when Lakewright has not written it
+
+
+@dataclass(frozen=True)
+class Change:
+    """Staged rows for one table, already in the names and types that it will have."""
+
+    table: str
+    mode: Mode
+    rows: Rows
+    seen: str | None  # the run that had last published the table when these rows were staged
+    existed: bool
+    state: TableState  # to be stored with the rows
+    key: Sequence[str] = field(default_factory=tuple)
+
+
+@runtime_checkable
+class Destination(Protocol):
+    in_place: bool  # whether it can add to a table; if not, it is always handed the whole table
+
+    def column_names(self, names: Sequence[str]) -> list[str]:
+        """The names under which it can hold these columns."""
+
+    def column_type(self, kind: pa.DataType) -> pa.DataType:
+        """The type that a new column of this type has when it is read back."""
+
+    def state(self, table: str) -> TableState | None: ...
+
+    def exists(self, table: str) -> bool: ...
+
+    def inspect(self, table: str) -> Existing | None: ...
+
+    def read(self, table: str, since: Since | None = None) -> Batches: ...
+
+    def prepare(self, changes: Sequence[Change]) -> AbstractContextManager[Callable[[], None]]:
+        """Write and verify the changes out of sight, and yield the call that publishes them all.
+
+        Leaving the block without that call, or dying in it, leaves the destination as it was.
+        """

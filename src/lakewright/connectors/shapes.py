@@ -1,0 +1,105 @@
+"""Arrow types for loosely typed values, such as JSON's and SQLite's, judged on all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from lakewright.connectors.csv_text import from_text
+from lakewright.connectors.files.text_types import Numbers
+from lakewright.core.values import as_text
+
+_NUMBERS = {int, float, Decimal}
+_MAX_FIELDS = 500  # an object with more keys is a lookup table, and is kept as JSON text
+_SIMPLE = {str: pa.string(), bool: pa.bool_(), bytes: pa.binary()}
+
+
+class Shape:
+    """What one field has held so far. Values of several kinds make it text: none is dropped."""
+
+    def __init__(self) -> None:
+        self.kinds: set[type] = set()
+        self.fields: dict[str, Shape] = {}
+        self.item: Shape | None = None
+        self._numbers = Numbers()
+        self._numeric = True
+
+    def observe(self, values: Sequence[Any]) -> None:
+        present = [value for value in values if value is not None]
+        kinds = set(map(type, present))
+        self.kinds |= kinds
+        if not present:
+            return
+        if self.kinds == {dict} and len(self.fields) <= _MAX_FIELDS:
+            self.observe_fields(present)
+        elif self.kinds == {list}:
+            self.item = self.item or Shape()
+            self.item.observe([item for value in present for item in value])
+        elif self.kinds <= _NUMBERS and self._numeric and kinds != {float}:
+            exact = [value for value in present if type(value) is not float]
+            if Decimal not in kinds and max(map(abs, exact)) < 2**53:
+                exact = [min(exact), max(exact)]
+            self._numeric = self._numbers.observe(_texts(exact))
+
+    def observe_fields(self, records: Sequence[dict[str, Any]]) -> None:
+        found: dict[str, list[Any]] = {}
+        for record in records:
+            for key, value in record.items():
+                found.setdefault(key, []).append(value)
+        for key, values in found.items():
+            self.fields.setdefault(key, Shape()).observe(values)
+
+    @property
+    def type(self) -> pa.DataType:
+        if self.kinds == {dict} and 0 < len(self.fields) <= _MAX_FIELDS:
+            return pa.struct([(key, shape.type) for key, shape in self.fields.items()])
+        if self.kinds == {list} and self.item:
+            return pa.list_(self.item.type)
+        if self.kinds and self.kinds <= _NUMBERS and self._numeric:
+            if float not in self.kinds:
+                return self._numbers.type
+            if self._numbers.fits_float:
+                return pa.float64()
+        return (
+            _SIMPLE.get(next(iter(self.kinds)), pa.string())
+            if len(self.kinds) == 1
+            else pa.string()
+        )
+
+    def widened(self, path: str) -> Iterator[str]:
+        """The fields that became text because no other type holds all their values."""
+        if pa.types.is_string(self.type):
+            if self.kinds - {str}:
+                yield path
+        elif self.item:
+            yield from self.item.widened(f"{path}[]")
+        else:
+            for key, shape in self.fields.items():
+                yield from shape.widened(f"{path}.{key}")
+
+
+def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """An array of ``kind`` from values that are known to fit it."""
+    if pa.types.is_struct(kind) or pa.types.is_list(kind):
+        absent = pa.array([value is None for value in values], pa.bool_())
+        if pa.types.is_struct(kind):
+            fields = [build([v.get(f.name) if v else None for v in values], f.type) for f in kind]
+            return pa.StructArray.from_arrays(fields, fields=list(kind), mask=absent)
+        offsets = [0]
+        for value in values:
+            offsets.append(offsets[-1] + len(value or ()))
+        items = build([item for value in values for item in value or ()], kind.value_type)
+        return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items, kind, mask=absent)
+    if pa.types.is_floating(kind):
+        return pa.array([None if value is None else float(value) for value in values], kind)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_binary(kind):
+        return pa.array(values, kind)
+    return from_text(_texts(values), kind)
+
+
+def _texts(values: Sequence[Any]) -> pa.Array:
+    texts = [v if v is None or type(v) is str else as_text(v) for v in values]
+    return pa.array(texts, pa.string())

@@ -1,0 +1,105 @@
+"""``lakewright.toml``: named connections, the model, limits, and where records are kept."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
+
+from lakewright.core.errors import LakewrightError, UsageError, suggest
+
+FILE_NAME = "lakewright.toml"
+
+
+class Strict(BaseModel):
+    """Something a person writes by hand, where an unknown key is a typing mistake."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Connection(Strict):
+    url: str
+    options: dict[str, Any] = {}
+
+
+class Environment(Strict):
+    connections: dict[str, Connection] = {}
+
+
+class Limits(Strict):
+    sql_seconds: PositiveFloat = 600
+    workers: PositiveInt = 4
+    model_calls: PositiveInt = 100
+    model_tokens: PositiveInt = 2_000_000
+    model_seconds: PositiveFloat = 3600
+    context_tokens: PositiveInt | None = None
+    reply_tokens: PositiveInt | None = None
+
+
+class Retention(Strict):
+    days: PositiveFloat = 30
+    megabytes: PositiveFloat = 5000
+
+
+class Settings(Strict):
+    folder: Path  # where the file is, or the current folder when there is none
+    model: str | None = None
+    connections: dict[str, Connection] = {}
+    env: dict[str, Environment] = {}
+    limits: Limits = Limits()
+    records: Retention = Retention()
+
+    def home(self, part: str) -> Path:
+        """A folder under ``.lakewright``, made private and invisible to git: it holds data."""
+        home = Path(os.environ.get("LAKEWRIGHT_HOME") or self.folder / ".lakewright").absolute()
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = home / part
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if not (folder / ".gitignore").exists():
+            (folder / ".gitignore").write_text("*\n")
+        return folder
+
+
+def load_settings(start: Path | None = None, env: str | None = None) -> Settings:
+    """The nearest file at or above ``start``, or else at or above the current folder."""
+    roots = [root.absolute() for root in (start, Path.cwd()) if root]
+    candidates = (folder / FILE_NAME for root in roots for folder in (root, *root.parents))
+    path = next((candidate for candidate in candidates if candidate.is_file()), None)
+    settings = _read(path) if path else Settings(folder=Path.cwd())
+    if env is None:
+        return settings
+    if env not in settings.env:
+        hint = suggest(env, settings.env, "environments")
+        raise UsageError("unknown_env", f"{FILE_NAME} has no [env.{env}]. {hint}")
+    connections = settings.connections | settings.env[env].connections
+    return settings.model_copy(update={"connections": connections})
+
+
+def _read(path: Path) -> Settings:
+    try:
+        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Settings.model_validate(data | {"folder": path.parent})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise LakewrightError("bad_settings", f"{path} is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        raise LakewrightError("bad_settings", f"{path}: {explain(error, Settings)}") from None
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """A validation failure in the words of the file, and without the values in it."""
+    known = [field.alias or name for name, field in model.model_fields.items()]
+    sentences = []
+    for problem in error.errors():
+        key = ".".join(str(part) for part in problem["loc"])
+        if problem["type"] == "extra_forbidden":
+            hint = suggest(key, known, "keys") if len(problem["loc"]) == 1 else "Remove it."
+            sentences.append(f"'{key}' is not a known key. {hint}")
+        elif problem["type"] == "missing":
+            sentences.append(f"'{key}' is missing. Add it.")
+        else:
+            reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            sentences.append(f"'{key}': {reason}." if key else f"{reason}.")
+    return " ".join(sentences)

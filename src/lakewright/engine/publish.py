@@ -1,0 +1,99 @@
+"""The last act of a run: write and verify every destination out of sight, then commit each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from lakewright.connectors import open_destination
+from lakewright.connectors.protocol import Change
+from lakewright.core.errors import Notice
+from lakewright.core.progress import Event
+from lakewright.core.rows import Rows
+from lakewright.core.secrets import redact
+from lakewright.engine.job import Report, Run, as_failure, collector
+from lakewright.operators.load import STAGED_ROWS
+from lakewright.operators.step import Staged
+
+
+class Published(BaseModel):
+    step: str
+    destination: str
+    table: str | None
+    row_count: int  # the rows that this run sent
+
+
+class Publication(BaseModel):
+    """Separate destinations do not commit together, so a failure may follow some successes."""
+
+    published: list[Published] = []
+    warnings: list[Notice] = []
+    error: Notice | None = None
+
+
+def publish(run: Run, loads: Sequence[Path]) -> Publication:
+    """Publish what the loads in these folders staged: one transaction for each destination."""
+    outcome = Publication()
+    run.progress(Event("publish", "writing and verifying"))
+    try:
+        _publish(run, loads, outcome)
+    except Exception as error:
+        outcome.error = as_failure(error).notice
+    text = "failed" if outcome.error else f"{len(outcome.published)} verified"
+    run.progress(Event("publish", text, finished=True, failed=bool(outcome.error)))
+    return outcome
+
+
+def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
+    groups: dict[str, list[tuple[str, Staged, Path]]] = {}
+    for folder in loads:
+        report = Report.read(folder)
+        if staged := report.staged:
+            groups.setdefault(run.locate(staged.place).url, []).append(
+                (report.step, staged, folder)
+            )
+
+    with ExitStack() as stack:
+        commits = []
+        for _, group in sorted(groups.items()):  # one order for all runs, so none deadlock
+            first, staged, _ = group[0]
+            stack.enter_context(_blaming(first))
+            warn = collector(outcome.warnings, first)
+            destination = open_destination(run.locate(staged.place), warn)
+            changes = [_change(staged, folder) for _, staged, folder in group]
+            transaction = stack.enter_context(ExitStack())
+            commits.append(
+                (group, transaction, transaction.enter_context(destination.prepare(changes)))
+            )
+        for group, transaction, commit in commits:
+            with _blaming(group[0][0]), transaction:  # so that it explains its own driver's errors
+                commit()
+                outcome.published += [
+                    Published(
+                        step=step,
+                        destination=redact(staged.place.location),
+                        table=staged.place.table,
+                        row_count=staged.row_count,
+                    )
+                    for step, staged, _ in group
+                ]
+
+
+@contextmanager
+def _blaming(step: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        failure = as_failure(error)
+        failure.step = failure.step or step
+        raise failure from None
+
+
+def _change(staged: Staged, folder: Path) -> Change:
+    rows = Rows.open(folder / STAGED_ROWS)
+    return Change(
+        staged.table, staged.mode, rows, staged.seen, staged.existed, staged.state, staged.key
+    )

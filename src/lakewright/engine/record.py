@@ -1,0 +1,233 @@
+"""The run record: what was asked, what ran, and what came of it. ``--json`` prints it."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pyarrow as pa
+from pydantic import BaseModel, Field, PrivateAttr
+
+from lakewright.catalog.catalog import TableProfile
+from lakewright.core import disk
+from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.rows import Rows
+from lakewright.core.secrets import redact
+from lakewright.core.types import type_name
+from lakewright.core.values import json_rows, strict_json
+from lakewright.engine.job import ROWS, Report
+from lakewright.engine.publish import Publication, Published
+from lakewright.models.protocol import Exchange, Usage
+from lakewright.operators.step import Step
+from lakewright.plan.checker import places
+from lakewright.plan.plan import Plan
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RECORD_VERSION = 1
+RECORD = "record.json"
+DEFAULT_ROWS, ROWS_OF_A_LOAD = 10_000, 20
+Status = Literal[
+    "running", "succeeded", "planned", "failed", "needs_input", "refused", "unanswerable"
+]
+
+
+class Result(BaseModel):
+    columns: list[str]
+    types: list[str]
+    rows: list[list[Any]]
+    row_count: int
+    truncated: bool
+
+    @classmethod
+    def of(cls, table: pa.Table, row_count: int | None = None) -> Result:
+        count = table.num_rows if row_count is None else row_count
+        return cls(
+            columns=table.column_names,
+            types=[type_name(kind) for kind in table.schema.types],
+            rows=json_rows(table),
+            row_count=count,
+            truncated=table.num_rows < count,
+        )
+
+
+class StepRecord(BaseModel):
+    id: str
+    op: str
+    inputs: list[str]
+    summary: str
+    status: Literal["planned", "succeeded", "failed", "skipped"] = "planned"
+    row_count: int | None = None
+    seconds: float | None = None
+
+
+class Turn(BaseModel):
+    """Something the user said, and the question that it answered, if any."""
+
+    text: str
+    question: Notice | None = None
+
+
+class Conversation(BaseModel):
+    """All that ``build --continue`` needs. Passwords have already become references."""
+
+    folder: Path
+    given: dict[str, Any] = {}  # the specification from --source and --spec, before any turn
+    turns: list[Turn] = []
+    options: dict[str, Any] = {}
+    spec: dict[str, Any] = {}  # what the conversation has been distilled into
+
+
+class Record(BaseModel):
+    version: int = RECORD_VERSION
+    status: Status = "running"
+    run_id: str | None = None
+    command: str
+    started: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    seconds: float | None = None
+    plan: dict[str, Any] | None = None
+    params: dict[str, Any] = {}
+    questions: list[Notice] = []
+    warnings: list[Notice] = []
+    error: Notice | None = None
+    problems: list[Notice] = []  # all that the checker found; ``error`` is the first
+    result: Result | None = None
+    steps: list[StepRecord] = []
+    reads: list[str] = []
+    writes: list[str] = []
+    published: list[Published] = []
+    previews: dict[str, Result] = {}  # what each load of a built plan would receive
+    tables: list[TableProfile] = []
+    files: list[str] = []  # plans and pipelines that the command saved
+    usage: Usage = Usage()
+    exchanges: list[Exchange] = []
+    conversation: Conversation | None = None
+
+    _folder: Path | None = PrivateAttr(None)
+    _whole: Callable[[], pa.Table] | None = PrivateAttr(None)
+
+    def to_arrow(self, step: str | None = None) -> pa.Table:
+        """The whole result, or the whole output of one step."""
+        if step is None and self._whole is not None:
+            return self._whole()
+        return self.rows(step).to_arrow()
+
+    def to_pandas(self, step: str | None = None) -> pd.DataFrame:
+        """The same as a DataFrame. Integers with NULLs among them stay exact."""
+        import pandas as pd
+
+        def nullable(kind: pa.DataType) -> Any:
+            if pa.types.is_integer(kind):
+                return pd.api.types.pandas_dtype(str(kind).title().replace("Uint", "UInt"))
+            return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
+
+        return self.to_arrow(step).to_pandas(types_mapper=nullable, integer_object_nulls=True)
+
+    def to_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = strict_json(self.model_dump(mode="json"))
+        return data
+
+    def rows(self, step: str | None = None) -> Rows:
+        if step is None and self.plan:
+            step = self.plan.get("output") or self.plan["steps"][-1]["id"]
+        if self._folder is None or not (path := self.steps_folder / str(step) / ROWS).exists():
+            what = f"step '{step}'" if step else "this command"
+            message = f"No rows are kept for {what}: it did not run, or its record was pruned."
+            raise LakewrightError("no_result", message)
+        return Rows.open(path)
+
+    def show(self, rows: Rows | pa.Table, max_rows: int) -> None:
+        """Make ``rows`` the result. A mapped file stays readable after its record is pruned."""
+        table = (
+            pa.ipc.open_file(pa.memory_map(str(rows.path))).read_all()
+            if isinstance(rows, Rows)
+            else rows
+        )
+        self.show_sample(table.slice(0, max_rows), table.num_rows, lambda: table)
+
+    def show_sample(self, head: pa.Table, row_count: int, whole: Callable[[], pa.Table]) -> None:
+        self.result, self._whole = Result.of(head, row_count), whole
+
+    def show_output(self, max_rows: int | None, step: str | None = None) -> None:
+        rows = self.rows(step)
+        is_load = any(s.id == rows.path.parent.name and s.op == "load" for s in self.steps)
+        self.show(
+            rows, (ROWS_OF_A_LOAD if is_load else DEFAULT_ROWS) if max_rows is None else max_rows
+        )
+
+    @property
+    def folder(self) -> Path:
+        assert self._folder is not None, "only records of runs are kept on disk"
+        return self._folder
+
+    @property
+    def steps_folder(self) -> Path:
+        return self.folder / "steps"
+
+    def keep_in(self, folder: Path) -> None:
+        self._folder, self.run_id = folder, folder.name
+
+    def save(self) -> None:
+        if self._folder is not None:
+            disk.write_text(self._folder / RECORD, self.model_dump_json())
+
+    def set_plan(self, plan: Plan) -> None:
+        self.plan = plan.redacted()
+        self.steps = [
+            StepRecord(id=s.id, op=s.op, inputs=s.inputs, summary=_summary(s)) for s in plan.steps
+        ]
+        self.reads = list(dict.fromkeys(redact(str(p)) for s in plan.steps for p in s.reads()))
+        self.writes = [redact(load.summary()) for load in plan.loads]
+
+    def warn(self, notices: list[Notice]) -> None:
+        self.warnings = list(dict.fromkeys([*self.warnings, *notices]))
+
+    def add_report(self, report: Report) -> None:
+        step = next(step for step in self.steps if step.id == report.step)
+        step.status = "failed" if report.error else "succeeded"
+        step.row_count, step.seconds = report.row_count, report.seconds
+        self.warn(report.warnings)
+        self.error = self.error or report.error
+        self.save()
+
+    def add_publication(self, publication: Publication) -> None:
+        self.published = publication.published
+        self.warn(publication.warnings)
+        self.error = self.error or publication.error
+
+    def raise_if_failed(self) -> None:
+        if self.error:
+            for step in (step for step in self.steps if step.status == "planned"):
+                step.status = "skipped"
+            raise LakewrightError(self.error.code, self.error.message, step=self.error.step)
+
+    def __repr__(self) -> str:
+        rows = f", {self.result.row_count:,} rows" if self.result else ""
+        return f"<Record {self.run_id or self.command}: {self.status}{rows}>"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        def line(cells: list[Any], tag: str) -> str:
+            texts = (html.escape("" if cell is None else str(cell)) for cell in cells)
+            return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+        notes = [
+            repr(self).strip("<>"),
+            *filter(None, [self.error]),
+            *self.questions,
+            *self.warnings,
+        ]
+        page = "".join(f"<p>{html.escape(str(note))}</p>" for note in notes)
+        if self.result:
+            body = "".join(line(row, "td") for row in self.result.rows[:ROWS_OF_A_LOAD])
+            page += f"<table>{line(self.result.columns, 'th')}{body}</table>"
+        return page
+
+
+def _summary(step: Step) -> str:
+    return redact(step.summary()) if places(step) else step.summary()

@@ -1,0 +1,36 @@
+"""Language models: the embedded one, and hosted ones by name."""
+
+from __future__ import annotations
+
+import os
+
+from lakewright.core.errors import UsageError, missing_extra
+from lakewright.core.progress import Progress
+from lakewright.core.settings import Settings
+from lakewright.models.protocol import Model
+
+PROVIDERS = ("openai", "anthropic", "google", "bedrock", "ollama")
+
+
+def choose_model(name: str | None, settings: Settings, progress: Progress) -> Model:
+    """A hosted model is used only when named: a key in the environment is no consent."""
+    name = name or os.environ.get("LAKEWRIGHT_MODEL") or settings.model or "local"
+    provider, _, rest = name.partition(":")
+    model: Model
+    if provider == "local":
+        from lakewright.models.embedded import Embedded
+
+        model = Embedded(rest, progress)
+    elif provider in PROVIDERS and rest:
+        try:
+            from lakewright.models.hosted import Hosted
+
+            model = Hosted(provider, rest)
+        except ImportError:
+            raise missing_extra(provider, f"The model {name}") from None
+    else:
+        forms = ", ".join(f"{known}:NAME" for known in PROVIDERS)
+        raise UsageError("unknown_model", f"'{name}' is no model. Use local, local:REPO, {forms}.")
+    model.context_tokens = settings.limits.context_tokens or model.context_tokens
+    model.reply_tokens = settings.limits.reply_tokens or model.reply_tokens
+    return model

@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from pydantic import field_validator
+
+from lakewright.core import duck
+from lakewright.core.names import quote, unused
+from lakewright.core.rows import Rows
+from lakewright.core.types import family
+from lakewright.operators.step import Context, Names, Step, find_columns, sql_columns
+
+
+class Join(Step):
+    """Join two inputs. `on` lists the columns they share, or maps left columns to right ones.
+    A right column whose name is taken gets its input's id in front."""
+
+    op: str = "join"
+    on: Names | dict[str, str]
+    how: Literal["inner", "left", "right", "full", "semi", "anti"] = "inner"
+
+    arity: ClassVar[tuple[int, int | None]] = (2, 2)
+
+    @field_validator("on")
+    @classmethod
+    def _not_empty(cls, on: list[str] | dict[str, str]) -> list[str] | dict[str, str]:
+        if not on:
+            raise ValueError("Name at least one column to join on")
+        return on
+
+    @property
+    def pairs(self) -> dict[str, str]:
+        return self.on if isinstance(self.on, dict) else {name: name for name in self.on}
+
+    def summary(self) -> str:
+        return f"{self.how} join on " + ", ".join(f"{a} = {b}" for a, b in self.pairs.items())
+
+    def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
+        (left_id, left), (right_id, right) = inputs.items()
+        conditions, shared = [], {}
+        for wanted in self.pairs.items():
+            sides, kinds = [], set()
+            for alias, name, (step, rows) in zip("lr", wanted, inputs.items(), strict=True):
+                sides.append(f"{alias}.{sql_columns([name], rows, step)[0]}")
+                kinds.add(family(rows.schema.field(find_columns([name], rows, step)[0]).type))
+            if wanted[0].lower() == wanted[1].lower():
+                shared[sides[0]] = sides[1]
+            if kinds == {"text", "number"}:
+                context.warn(
+                    "key_as_text", f"'{wanted[0]}' and '{wanted[1]}' were compared as text."
+                )
+                sides = [f"{side}::varchar" for side in sides]
+            conditions.append(" = ".join(sides))
+
+        columns = {name: f"l.{quote(name)}" for name in duck.column_names(left)}
+        if self.how in ("right", "full"):
+            columns |= {n: f"coalesce({c}, {shared[c]})" for n, c in columns.items() if c in shared}
+        for name in duck.column_names(right) if self.how not in ("semi", "anti") else []:
+            if f"r.{quote(name)}" not in shared.values():
+                free = name if unused(name, columns) == name else f"{right_id}_{name}"
+                columns[unused(free, columns)] = f"r.{quote(name)}"
+        listed = ", ".join(f"{column} as {quote(name)}" for name, column in columns.items())
+        sql = (
+            f"select {listed} from {quote(left_id)} as l {self.how} join {quote(right_id)} as r "
+            f"on {' and '.join(conditions)}"
+        )
+        return context.keep(context.query(sql, inputs))

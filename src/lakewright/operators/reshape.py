@@ -1,0 +1,59 @@
+"""Giving rows another table's column names and types, without changing a value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+import pyarrow as pa
+
+from lakewright.core.errors import LakewrightError
+from lakewright.core.rows import Batches, Rows
+from lakewright.core.types import Inexact, convert, type_name, wider
+
+
+def match_names(names: Sequence[str], existing: Sequence[str]) -> list[str]:
+    """Each name as ``existing`` spells it, where the two differ only in letter case."""
+    matched: list[str] = []
+    for name in names:
+        twins = [e for e in existing if e.lower() == name.lower() and e not in (*names, *matched)]
+        matched.append(twins[0] if len(twins) == 1 and name not in existing else name)
+    return matched
+
+
+def misfit(rows: Rows, column: str, kind: pa.DataType) -> str | None:
+    """Why the column's values cannot all be held exactly as ``kind``, or None if they can."""
+    if rows.schema.field(column).type != kind:
+        try:
+            for batch in rows.batches():
+                convert(batch[column], kind)
+        except Inexact as error:
+            return str(error)
+    return None
+
+
+def common_type(columns: Sequence[tuple[Rows, str]]) -> pa.DataType:
+    """The narrowest type that holds them all. A column with no values has no say."""
+    filled = [(r, c) for r, c in columns if any(b[c].null_count < len(b) for b in r.batches())]
+    kind = reduce(wider, (rows.schema.field(name).type for rows, name in filled or columns[:1]))
+    return pa.string() if any(misfit(rows, name, kind) for rows, name in filled) else kind
+
+
+def reshaped(rows: Rows, names: Sequence[str], schema: pa.Schema) -> Batches:
+    """``rows``, whose columns are to be called ``names``, as ``schema``. The rest are NULL."""
+    for batch in rows.batches():
+        given = dict(zip(names, batch.columns, strict=True))
+        columns = []
+        for field in schema:
+            try:
+                column = given.get(field.name)
+                columns.append(
+                    convert(pa.nulls(len(batch)) if column is None else column, field.type)
+                )
+            except Inexact as error:
+                raise LakewrightError(
+                    "type_mismatch",
+                    f"Column '{field.name}' cannot be held exactly as {type_name(field.type)}: "
+                    f"{error}. Cast or round it in a sql step first.",
+                ) from None
+        yield pa.record_batch(columns, schema)

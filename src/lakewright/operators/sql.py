@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+from pydantic import model_validator
+
+from lakewright.connectors import open_source
+from lakewright.connectors.protocol import Database
+from lakewright.core.errors import LakewrightError
+from lakewright.core.readonly import is_rowwise, parse_query
+from lakewright.core.rows import Rows
+from lakewright.operators.step import Context, Place, Step
+
+
+class Sql(Step):
+    """Run one read-only query: in DuckDB over the inputs, which are tables named by their ids,
+    or inside the database named by `source`, in that database's dialect."""
+
+    op: str = "sql"
+    source: str | None = None
+    query: str
+
+    arity: ClassVar[tuple[int, int | None]] = (0, None)
+
+    @model_validator(mode="after")
+    def _runs_in_one_place(self) -> Self:
+        if self.source and self.inputs:
+            raise ValueError("A query runs on `inputs` or in a `source`. Remove one of them")
+        return self
+
+    def reads(self) -> list[Place]:
+        return [Place(location=self.source)] if self.source else []
+
+    def queries(self) -> list[str]:
+        return [self.query]
+
+    def is_rowwise(self) -> bool:
+        return len(self.inputs) == 1 and is_rowwise(parse_query(self.query))
+
+    def summary(self) -> str:
+        return self.query.strip() + (f"\n-- in {self.source}" if self.source else "")
+
+    def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
+        if not self.source:
+            return context.keep(context.query(self.query, inputs))
+        database = as_database(open_source(context.locate(self.reads()[0]), context.warn), self)
+        params = context.bound(self.query, database.dialect)
+        return context.keep(database.query(self.query, params, context.deadline))
+
+
+def as_database(connector: object, step: Sql) -> Database:
+    if not isinstance(connector, Database):
+        message = f"{step.source} runs no SQL. Read it with an extract step, and query that."
+        raise LakewrightError("not_a_database", message)
+    return connector

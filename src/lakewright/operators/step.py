@@ -1,0 +1,140 @@
+"""What an operator is: a ``Step`` whose fields are its YAML form and whose docstring describes it.
+
+Register the class under the entry point group ``lakewright.operators``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import pyarrow as pa
+from pydantic import BaseModel, BeforeValidator
+
+from lakewright.connectors.protocol import Mode, Warn
+from lakewright.connectors.state import Cursor, TableState
+from lakewright.core import duck
+from lakewright.core.errors import LakewrightError, suggest
+from lakewright.core.locations import Location
+from lakewright.core.names import quote
+from lakewright.core.readonly import parameters, parse_query
+from lakewright.core.rows import Batches, Rows
+from lakewright.core.settings import Strict
+
+# A list of names, which may be written as one name.
+Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class Place(BaseModel):
+    """Something that a step reads or writes, as the plan spells it."""
+
+    location: str
+    table: str | None = None
+    options: dict[str, Any] = {}
+
+    def __str__(self) -> str:
+        return f"table '{self.table}' in {self.location}" if self.table else self.location
+
+
+class CursorMove(BaseModel):
+    before: Cursor | None
+    after: Cursor | None
+
+
+class Staged(BaseModel):
+    """What a load hands to the publishing act, beside its file of rows."""
+
+    place: Place
+    table: str
+    mode: Mode
+    key: list[str]
+    row_count: int
+    existed: bool
+    seen: str | None
+    state: TableState
+
+
+@dataclass
+class Context:
+    """All that a running step may use. It reports back through the last two fields."""
+
+    folder: Path  # the step's own, for its output and anything else it keeps
+    locate: Callable[[Place], Location]
+    warn: Warn
+    deadline: duck.Deadline
+    params: Mapping[str, Any]
+    plan_name: str
+    run_id: str
+    overwrite: bool
+    output_needed: bool
+    saved_cursor: Callable[[], Cursor | None]
+    advance: Callable[[int], None]
+    cursors: dict[str, CursorMove] = field(default_factory=dict)  # on their way to a load
+    staged: Staged | None = None
+
+    def keep(self, batches: Batches, name: str = "rows") -> Rows:
+        def counted() -> Iterator[pa.RecordBatch]:
+            count = 0
+            for batch in batches:
+                if self.deadline.cancelled.is_set():
+                    raise LakewrightError("cancelled", "The run was stopped.")
+                count += batch.num_rows
+                self.advance(count)
+                yield batch
+
+        return Rows.write(self.folder / f"{name}.arrow", counted())
+
+    def query(self, sql: str, tables: Mapping[str, Rows]) -> Batches:
+        """Run read-only SQL over ``tables``, with the plan's parameters bound."""
+        return duck.query(sql, tables, self.deadline, self.bound(sql), self.warn)
+
+    def bound(self, sql: str, dialect: str = "duckdb") -> dict[str, Any]:
+        return {name: self.params[name] for name in parameters(parse_query(sql, dialect))}
+
+
+class Step(Strict):
+    id: str
+    op: str
+    description: str | None = None
+    inputs: Names = []
+
+    arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs
+
+    def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
+        raise NotImplementedError
+
+    def reads(self) -> list[Place]:
+        return []
+
+    def queries(self) -> list[str]:
+        """The SQL that the plan's author wrote for this step, for the checker to examine."""
+        return []
+
+    def is_rowwise(self) -> bool:
+        """Whether each output row depends on one input row only."""
+        return False
+
+    def summary(self) -> str:
+        """What the step does, in a line."""
+        return self.op
+
+
+def find_columns(wanted: Sequence[str], rows: Rows, where: str) -> list[str]:
+    """Columns in the table's own spelling. Letter case is forgiven where it is not needed."""
+    found = []
+    for name in wanted:
+        matches = [c for c in rows.schema.names if c == name]
+        matches = matches or [c for c in rows.schema.names if c.lower() == name.lower()]
+        if len(matches) != 1:
+            hint = suggest(name, rows.schema.names, "columns")
+            raise LakewrightError("unknown_column", f"{where} has no column '{name}'. {hint}")
+        found += matches
+    return found
+
+
+def sql_columns(wanted: Sequence[str], rows: Rows, where: str) -> list[str]:
+    """The same, quoted as SQL over ``rows`` must spell them."""
+    spelling = dict(zip(rows.schema.names, duck.column_names(rows), strict=True))
+    return [quote(spelling[name]) for name in find_columns(wanted, rows, where)]

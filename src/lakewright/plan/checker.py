@@ -1,0 +1,201 @@
+"""The checker: small rules over one plan. It opens no connection and runs nothing."""
+
+from __future__ import annotations
+
+import graphlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from lakewright.connectors import connect, open_destination, open_source
+from lakewright.connectors.databases.publishing import STATE_TABLE
+from lakewright.connectors.protocol import Database
+from lakewright.core import secrets
+from lakewright.core.errors import LakewrightError, Notice, PlanRefused, suggest
+from lakewright.core.locations import Location, locate
+from lakewright.core.readonly import parameters, parse_query, tables_read
+from lakewright.core.settings import Settings
+from lakewright.operators.extract import Extract
+from lakewright.operators.load import Load
+from lakewright.operators.sql import Sql, as_database
+from lakewright.operators.step import Place, Step
+from lakewright.plan.plan import Plan
+
+# Faults of this machine, and not of a plan that is bound for another.
+_ENVIRONMENT = {"missing_file", "unset_variable", "missing_extra"}
+
+
+@dataclass
+class Review:
+    plan: Plan
+    settings: Settings
+    problems: list[Notice] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+
+    def fault(self, code: str, step: Step | None, message: str) -> None:
+        self.problems.append(Notice(code, step.id if step else None, secrets.redact(message)))
+
+    @contextmanager
+    def blaming(self, step: Step) -> Iterator[None]:
+        try:
+            yield
+        except LakewrightError as error:
+            self.fault(error.code, step, error.message)
+
+    def locate(self, place: Place) -> Location:
+        return locate(place.location, self.plan.folder, self.settings, place.options)
+
+
+def ids_are_distinct_identifiers(review: Review) -> None:
+    seen = set()
+    for step in review.plan.steps:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", step.id):
+            review.fault("bad_id", step, "Use letters, digits and _ in an id, and no digit first.")
+        if step.id.lower() in seen:
+            review.fault("repeated_id", step, "Another step has this id, case aside. Rename one.")
+        seen.add(step.id.lower())
+
+
+def inputs_exist(review: Review) -> None:
+    plan = review.plan
+    ids = [step.id for step in plan.steps]
+    for step in plan.steps:
+        for name in (name for name in step.inputs if name not in ids):
+            review.fault(
+                "unknown_input", step, f"No step is '{name}'. {suggest(name, ids, 'steps')}"
+            )
+    if plan.output_id not in ids:
+        hint = suggest(plan.output_id, ids, "steps")
+        review.fault("unknown_output", None, f"The output '{plan.output_id}' is no step. {hint}")
+
+
+def inputs_suit_the_operator(review: Review) -> None:
+    for step in review.plan.steps:
+        (least, most), count = step.arity, len(step.inputs)
+        if count < least or (most is not None and count > most):
+            wanted = (
+                least
+                if least == most
+                else f"at least {least}"
+                if most is None
+                else f"{least} to {most}"
+            )
+            review.fault(
+                "wrong_inputs", step, f"{step.op} takes {wanted} under `inputs`, not {count}."
+            )
+        if len(set(step.inputs)) < count:
+            review.fault("wrong_inputs", step, "An input is listed twice. Use sql for a self-join.")
+
+
+def no_cycle(review: Review) -> None:
+    try:
+        graphlib.TopologicalSorter({step.id: step.inputs for step in review.plan.steps}).prepare()
+    except graphlib.CycleError as error:
+        loop = error.args[1]
+        message = f"The steps form a cycle: {' -> '.join(loop)}. Remove one of these inputs."
+        review.fault("cycle", review.plan.step(loop[0]), message)
+
+
+def sources_can_be_read(review: Review) -> None:
+    for step in review.plan.steps:
+        for place in step.reads():
+            with review.blaming(step):
+                open_source(review.locate(place))
+
+
+def destinations_can_be_written(review: Review) -> None:
+    taken: dict[tuple[str, str], str] = {}
+    for load in review.plan.loads:
+        with review.blaming(load):
+            location = review.locate(load.place)
+            destination = open_destination(location)
+            table = (load.table or "").lower() if destination.in_place else ""
+            if destination.in_place and table.split(".")[-1] in ("", STATE_TABLE):
+                review.fault("missing_table", load, f"Name the `table` to write in {location}.")
+            target = (location.url, table.removeprefix("public.").removeprefix("main."))
+            if (other := taken.setdefault(target, load.id)) != load.id:
+                message = f"'{other}' also writes {load.place}. Combine their rows with append."
+                review.fault("repeated_target", load, message)
+
+
+def sql_only_reads_its_inputs(review: Review) -> None:
+    for step in review.plan.steps:
+        with review.blaming(step):
+            remote = isinstance(step, Sql) and step.source
+            dialect = _dialect(review, step) if isinstance(step, Sql) and remote else "duckdb"
+            for tree in (parse_query(sql, dialect) for sql in step.queries()):
+                known = {name.lower() for name in step.inputs}
+                for table in sorted(tables_read(tree)) if not remote else []:
+                    if table.lower() not in known:
+                        fix = "Add the step that gives it to `inputs`; files need an extract step."
+                        review.fault("unknown_input", step, f"'{table}' is not an input. {fix}")
+                for name in sorted(parameters(tree) - review.plan.params.keys()):
+                    review.fault("unknown_param", step, f"Give ${name} a default under `params`.")
+
+
+def cursor_rows_reach_one_incremental_load(review: Review) -> None:
+    """Anything else would take tonight's rows for the whole table."""
+    plan = review.plan
+    for extract in (step for step in plan.steps if isinstance(step, Extract) and step.cursor):
+        path = plan.until_loads(extract.id)
+        loads = [step for step in path if isinstance(step, Load)]
+        if len(loads) != 1:
+            message = f"A cursor is kept by one load, and these rows reach {len(loads)}."
+            review.fault("cursor_misuse", extract, f"{message} Give each load its own extract.")
+        only_new = f"'{extract.id}' reads only new rows"
+        for step in path:
+            if isinstance(step, Load):
+                if step.mode == "replace":
+                    review.fault("cursor_misuse", step, f"{only_new}. Use mode: append or merge.")
+                elif extract.lookback is not None and step.mode != "merge":
+                    review.fault(
+                        "cursor_misuse", step, "A look-back rereads rows. Use mode: merge."
+                    )
+            elif not step.is_rowwise():
+                fix = "Load them first, and give this step the load as its input."
+                review.fault("cursor_misuse", step, f"{only_new}, and this step needs all. {fix}")
+
+
+def passwords_are_references(review: Review) -> None:
+    for step in review.plan.steps:
+        for place in places(step):
+            if secrets.has_password(place.location):
+                message = (
+                    "The location spells out a password. Write ${NAME}, and set that variable."
+                )
+                review.warnings.append(Notice("password_in_plan", step.id, message))
+
+
+Rule = Callable[[Review], None]
+# Each stage may assume that the plan passed the ones before it.
+STAGES: tuple[tuple[Rule, ...], ...] = (
+    (ids_are_distinct_identifiers, inputs_exist, inputs_suit_the_operator, no_cycle),
+    (sources_can_be_read, destinations_can_be_written, sql_only_reads_its_inputs),
+    (cursor_rows_reach_one_incremental_load, passwords_are_references),
+)
+
+
+def check_plan(plan: Plan, settings: Settings, *, runs_here: bool = True) -> list[Notice]:
+    """Raise ``PlanRefused`` with every problem found, or return the warnings."""
+    review = Review(plan, settings)
+    for stage in STAGES:
+        for rule in stage:
+            rule(review)
+        if not runs_here:
+            review.warnings += [p for p in review.problems if p.code in _ENVIRONMENT]
+            review.problems = [p for p in review.problems if p.code not in _ENVIRONMENT]
+        if review.problems:
+            raise PlanRefused(list(dict.fromkeys(review.problems)))
+    return list(dict.fromkeys(review.warnings))
+
+
+def places(step: Step) -> list[Place]:
+    return [*step.reads(), *([step.place] if isinstance(step, Load) else [])]
+
+
+def _dialect(review: Review, step: Sql) -> str:
+    # The kind of database is known even where its password is not.
+    location = locate(step.source or "", review.plan.folder, review.settings, lenient=True)
+    database: Database = as_database(connect(location), step)
+    return database.dialect

@@ -1,0 +1,151 @@
+"""The plan: a typed graph of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, SerializeAsAny, ValidationError
+
+from lakewright.core import secrets
+from lakewright.core.errors import Notice, PlanRefused, UsageError, suggest
+from lakewright.core.locations import rebase
+from lakewright.core.settings import Strict, explain
+from lakewright.operators import operator, operator_names
+from lakewright.operators.load import Load
+from lakewright.operators.step import Step
+
+PLAN_VERSION = 1
+Value = bool | int | float | str | None
+_LOCATION_KEYS = ("source", "destination")
+
+
+class Plan(Strict):
+    version: Literal[1] = 1
+    name: str = Field(min_length=1)
+    description: str | None = None
+    model: str | None = None
+    params: dict[str, Value] = {}
+    output: str | None = None
+    steps: list[SerializeAsAny[Step]] = Field(min_length=1)
+    folder: Path = Field(default_factory=Path.cwd, exclude=True)  # where relative paths start
+
+    @classmethod
+    def from_dict(cls, data: Any, folder: Path, default_name: str = "plan") -> Plan:
+        """Parse a plan, or refuse it with every fault of form that it has."""
+        if not isinstance(data, Mapping) or not isinstance(data.get("steps"), list):
+            raise _refuse(
+                "bad_plan", "A plan is a mapping with `version: 1` and a list of `steps`."
+            )
+        if data.get("version") != PLAN_VERSION or data["version"] is True:
+            found = f"version {data['version']!r}" if "version" in data else "no version"
+            fix = "Write `version: 1`, or upgrade Lakewright if a newer one saved the plan."
+            raise _refuse("bad_version", f"The plan has {found}. {fix}")
+        if "folder" in data:
+            raise _refuse("bad_plan", "'folder' is not a known key. Remove it.")
+        parsed = [parse_step(step, number) for number, step in enumerate(data["steps"], 1)]
+        if problems := [step for step in parsed if isinstance(step, Notice)]:
+            raise PlanRefused(problems)
+        try:
+            return cls.model_validate(
+                {"name": default_name, **data, "steps": parsed, "folder": folder}
+            )
+        except ValidationError as error:
+            raise _refuse("bad_plan", explain(error, cls)) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        top = self.model_dump(mode="json", exclude_defaults=True, exclude={"steps"})
+        return {"version": self.version, **top, "steps": [dump_step(step) for step in self.steps]}
+
+    def redacted(self) -> dict[str, Any]:
+        """The plan for records and displays, without any password that it spells out."""
+        data = self.to_dict()
+        for step in data["steps"]:
+            step.update({key: secrets.redact(step[key]) for key in _LOCATION_KEYS if step.get(key)})
+        return data
+
+    def moved_to(self, folder: Path) -> Plan:
+        """The same plan, with its relative paths starting at another folder."""
+        steps = []
+        for step in self.steps:
+            paths = {key: getattr(step, key, None) for key in _LOCATION_KEYS}
+            moved = {key: rebase(text, self.folder, folder) for key, text in paths.items() if text}
+            steps.append(step.model_copy(update=moved))
+        return self.model_copy(update={"steps": steps, "folder": folder})
+
+    @property
+    def output_id(self) -> str:
+        return self.output or self.steps[-1].id
+
+    @property
+    def loads(self) -> list[Load]:
+        return [step for step in self.steps if isinstance(step, Load)]
+
+    def step(self, step_id: str) -> Step:
+        return next(step for step in self.steps if step.id == step_id)
+
+    def consumers(self, step_id: str) -> list[Step]:
+        return [step for step in self.steps if step_id in step.inputs]
+
+    def until_loads(self, step_id: str) -> list[Step]:
+        """The steps that a step's rows pass through, up to and including the first loads."""
+        found: dict[str, Step] = {}
+        pending = self.consumers(step_id)
+        while pending:
+            step = pending.pop()
+            if step.id not in found and not isinstance(step, Load):
+                pending += self.consumers(step.id)
+            found[step.id] = step
+        return list(found.values())
+
+
+def bind_params(defaults: Mapping[str, Value], given: Mapping[str, Value]) -> dict[str, Value]:
+    """The parameters of one run. Text from a command line takes the type of its default."""
+    values = dict(defaults)
+    for name, value in given.items():
+        if name not in values:
+            hint = suggest(name, values, "parameters")
+            raise UsageError("unknown_param", f"The plan has no parameter '{name}'. {hint}")
+        values[name] = _like(values[name], value, name) if isinstance(value, str) else value
+    return values
+
+
+def parse_step(data: Any, number: int = 1) -> Step | Notice:
+    if not isinstance(data, Mapping):
+        return Notice("bad_step", f"#{number}", "A step is a mapping with an `id` and an `op`.")
+    label, op = str(data.get("id", f"#{number}")), data.get("op")
+    if op not in operator_names():
+        found = f"There is no operator '{op}'." if op else "The step has no `op`."
+        return Notice(
+            "unknown_op", label, f"{found} {suggest(str(op), operator_names(), 'operators')}"
+        )
+    try:
+        return operator(op).model_validate(data)
+    except ValidationError as error:
+        return Notice("bad_step", label, explain(error, operator(op)))
+
+
+def dump_step(step: Step) -> dict[str, Any]:
+    return {"id": step.id, "op": step.op} | step.model_dump(mode="json", exclude_defaults=True)
+
+
+def _like(default: Value, text: str, name: str) -> Value:
+    kinds: Iterable[type] = (int, float)
+    if isinstance(default, bool):
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+    elif isinstance(default, int | float):
+        for kind in kinds:
+            try:
+                number: int | float = kind(text)
+                return number
+            except ValueError:
+                continue
+    else:
+        return text
+    raise UsageError("bad_param", f"'{name}' takes a value like {default!r}, not '{text}'.")
+
+
+def _refuse(code: str, message: str) -> PlanRefused:
+    return PlanRefused([Notice(code, None, message)])
