@@ -74,7 +74,7 @@ def build(
         )
         record.conversation = talk
         given = {"model": model if isinstance(model, str) else None, "share": share, "env": env}
-        given["save"] = save and os.path.abspath(save)
+        given["save"] = os.path.abspath(save) if save else None
         talk.options |= {name: value for name, value in given.items() if value}
         settings = load_settings(env=talk.options.get("env"))
         plan_file = Path(talk.options["save"]) if "save" in talk.options else None

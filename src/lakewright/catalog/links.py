@@ -62,7 +62,9 @@ def _stands_in(value: str, text: str) -> bool:
         shouted = value.isupper() and value not in ("A", "I")
         edge = (r"(?<![\w'])", r"(?!\w)") if shouted else (r"[\"'`]", r"[\"'`]")
         return bool(re.search(edge[0] + pattern + edge[1], text))
-    return bool(re.search(rf"(?<!\w){pattern}(?:e?s)?(?!\w)", text, re.I))
+    # In "sent after May", "sent" is a verb, even if it is also a status.
+    verb = r"(?! (?:on|in|at|by|after|before|since|during|between)\b)" * value.endswith("ed")
+    return bool(re.search(rf"(?<!\w){pattern}(?:e?s)?(?!\w){verb}", text, re.I))
 
 
 def declared_key(left: TableProfile, right: TableProfile) -> list[dict[str, str]]:
@@ -74,9 +76,7 @@ def declared_key(left: TableProfile, right: TableProfile) -> list[dict[str, str]
             theirs = [parent.column(name) for name in key.references]
             if key.table.lower() == parent.name.lower() and len(ours) == len(theirs):
                 pairs = [(a.name, b.name) for a, b in zip(ours, theirs, strict=True) if a and b]
-                found.append(
-                    {a: b for a, b in pairs} if child is left else {b: a for a, b in pairs}
-                )
+                found.append(dict(pairs) if child is left else {b: a for a, b in pairs})
     return [key for key in found if key]
 
 
@@ -115,11 +115,8 @@ def _likeness(
     both_named = a.name in named and b.name in named
     # customers.id and orders.customer_id
     for key, other, owner in ((ours, theirs, left), (theirs, ours, right)):
-        if other[-len(key) :] == key and set(other[: -len(key) or None]) & set(
-            words(owner.profile.name)
-        ):
-            if len(other) > len(key):
-                return 3 + both_named
+        if other[-len(key) :] == key and set(other[: -len(key)]) & set(words(owner.profile.name)):
+            return 3 + both_named
     if ours == theirs:  # two tables' own ids, or their names, are seldom the same thing
         return (0.5 if ours in (["id"], ["name"]) else 2) + both_named
     keyish = {"id", "code", "key"}

@@ -64,11 +64,10 @@ def compile_plan(plan: Plan, settings: Settings, image: str | None = None) -> st
             folder: str = str(plan.folder),
             params: str = "{}",
             overwrite: bool = False,
-            run_id: str = "",
         ) -> None:
             # `params` is JSON text, since Kubeflow would make a dict's large integers floats.
             shared = {"folder": folder, "params": params, "overwrite": overwrite}
-            shared["run_id"] = f"{run_id}{dsl.PIPELINE_JOB_ID_PLACEHOLDER}"
+            shared["run_id"] = dsl.PIPELINE_JOB_ID_PLACEHOLDER
             nodes: dict[str, Any] = {}
             for number, job in enumerate(map(jobs.__getitem__, order), 1):
                 used = [*places(job.step), *filter(None, [job.cursor_kept_at])]

@@ -29,11 +29,7 @@ def run_compiled(plan: Plan, run: Run, record: Record) -> None:
         record.folder / name for name in ("pipeline.yaml", "kubeflow.log", "kubeflow")
     )
     pipeline.write_text(compile_plan(plan, run.settings), encoding="utf-8")
-    arguments = {
-        "params": json.dumps(run.params),
-        "overwrite": run.overwrite,
-        "run_id": f"{run.id}/",
-    }
+    arguments = {"params": json.dumps(run.params), "overwrite": run.overwrite}
     seen: dict[str, Path] = {}
 
     def follow() -> None:

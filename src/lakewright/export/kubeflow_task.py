@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from pydantic import BaseModel
@@ -38,7 +39,11 @@ class Task(BaseModel):
     def run(self, run_id: str, folder: str, params: str, overwrite: bool) -> Run:
         settings = Settings(folder=Path(folder), connections=self.connections, limits=self.limits)
         values = bind_params(self.params, json.loads(params))
-        return Run(run_id, self.plan_name, Path(folder), settings, values, overwrite)
+        # Older clusters leave the run id's placeholder unfilled, and every run would then pass for
+        # a retry of the first. A real retry reads the id that its load staged, suffix and all.
+        return Run(
+            f"{run_id}/{token_hex(4)}", self.plan_name, Path(folder), settings, values, overwrite
+        )
 
 
 def step(

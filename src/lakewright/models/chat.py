@@ -99,12 +99,15 @@ class Chat:
         self.usage.input_tokens += reply.input_tokens
         self.usage.output_tokens += reply.output_tokens
         if not reply.texts:
-            raise ModelError(
-                "reply_cut_off",
-                f"The reply of {self.model.name} was cut off at its token limit. Ask for less at "
-                "once, or raise reply_tokens under [limits] in lakewright.toml.",
-            )
+            raise self.cut_off()
         return reply.texts
+
+    def cut_off(self) -> ModelError:
+        return ModelError(
+            "reply_cut_off",
+            f"The reply of {self.model.name} was cut off at its token limit. Ask for less at "
+            "once, or raise reply_tokens under [limits] in lakewright.toml.",
+        )
 
     def _limit(self, name: str) -> ModelError:
         limit = f"{name} = {getattr(self.limits, name):g}"

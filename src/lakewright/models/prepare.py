@@ -90,7 +90,7 @@ def _download(repository: str, progress: Progress) -> Path:
     import huggingface_hub
     from tqdm import tqdm
 
-    class Bar(tqdm):  # type: ignore[type-arg]
+    class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:
             options.pop("name", None)
             super().__init__(*args, **options | {"file": io.StringIO(), "disable": False})

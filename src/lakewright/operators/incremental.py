@@ -111,6 +111,8 @@ def _fresh(
 def _without(
     batch: pa.RecordBatch, at_value: pa.Array, saved: Cursor, loaded: Counter[str]
 ) -> pa.RecordBatch:
+    if not at_value.true_count:
+        return batch
     if gone := [name for name in saved.columns if name not in batch.schema.names]:
         raise _changed(f"The source no longer has the column '{gone[0]}'")
     unseen = []

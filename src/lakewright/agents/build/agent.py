@@ -12,7 +12,6 @@ from lakewright.agents.build.distil import distil
 from lakewright.agents.build.outline import split_outline
 from lakewright.agents.build.reading import Reader
 from lakewright.agents.build.spec import Spec
-from lakewright.agents.build.transform import Writer
 from lakewright.agents.build.workspace import Workspace
 from lakewright.core import secrets
 from lakewright.core.errors import NeedsInput, Notice
@@ -72,8 +71,7 @@ class Builder:
             lines += [f"Assistant: {asked(turn.question)}"] if turn.question else []
             lines.append(f"User: {split_outline(turn.text)[0].strip()}")
         self.workspace.reset()
-        writer = Writer(spec, "\n".join(lines), self.workspace, self.chat, self.briefing)
-        self.assembly = Assembly(spec, self.workspace, writer)
+        self.assembly = Assembly(spec, self.workspace, "\n".join(lines), self.chat, self.briefing)
         for target in spec.targets:
             self.assembly.add(target)
         return self.assembly

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from lakewright.agents.build.briefing import Briefing
 from lakewright.agents.build.doubts import SERIOUS
+from lakewright.agents.build.drafts import Writing, is_plain_copy
+from lakewright.agents.build.drawing import write_by_drawing
+from lakewright.agents.build.repairing import write_by_repairing
 from lakewright.agents.build.spec import Spec, Target
-from lakewright.agents.build.transform import Writer, is_plain_copy
 from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
 from lakewright.core.errors import Notice
+from lakewright.models.chat import Chat
 from lakewright.operators.check import Check
 from lakewright.operators.load import Load
 from lakewright.operators.step import Step
@@ -23,7 +27,9 @@ _MOST_TABLES = 40  # of one target's sources, to profile and show
 class Assembly:
     spec: Spec
     workspace: Workspace
-    writer: Writer
+    conversation: str
+    chat: Chat
+    briefing: Briefing
     warnings: list[Notice] = field(default_factory=list)
     loads: dict[str, str] = field(default_factory=dict)  # load -> the step whose rows it takes
     _built: list[Table] = field(default_factory=list)
@@ -67,9 +73,18 @@ class Assembly:
         tables = self._tables(target)
         wanted = target.name or "result"
         taken = self.workspace.new_id(wanted) != wanted.lower()
-        draft = self.writer.write(
-            target, tables, self.workspace.new_id(f"{wanted}_result" if taken else wanted)
+        step_id = self.workspace.new_id(f"{wanted}_result" if taken else wanted)
+        writing = Writing(
+            target,
+            tables,
+            step_id,
+            self.spec,
+            self.conversation,
+            self.workspace,
+            self.chat,
+            self.briefing,
         )
+        draft = write_by_drawing(writing) if self.chat.is_small else write_by_repairing(writing)
         step = draft.step
         plain = is_plain_copy(step)
         for doubt in (doubt for doubt in draft.doubts if doubt.weight >= SERIOUS):
@@ -99,7 +114,7 @@ class Assembly:
             ]
             chosen = [chosen[position] for position, _ in rank(about, documents)[:_MOST_TABLES]]
         tables = [self.workspace.extract(source, name) for source, name in chosen]
-        if self.writer.chat.is_small and not target.columns:
+        if self.chat.is_small and not target.columns:
             named = [table for table in tables if set(words(table.profile.name)) <= set(about)]
             return named if named and len(self.spec.targets) > 1 else tables
         return tables + self._built

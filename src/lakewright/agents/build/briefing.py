@@ -6,7 +6,7 @@ No other module puts a cell's value into a prompt, so this is where ``--share sc
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -19,7 +19,7 @@ from lakewright.core.readonly import is_reserved
 
 Share = Literal["samples", "schema"]
 _SHORT_TYPES = {"text": "text", "instant": "timestamp", "nested": "json"}
-_CATEGORIES = 6  # a small model is shown the values of a column with no more than this
+_CATEGORIES = 6
 
 
 @dataclass(frozen=True)
@@ -48,19 +48,18 @@ class Briefing:
         self,
         table: Table,
         shown: Sequence[str],
-        relevant: Sequence[str],
+        misread: Collection[str],
         values: Mapping[str, list[str]],
     ) -> str:
-        """One line, with plain names, and values only where they bear on the request."""
+        """One line, with plain names, and only the values that the request names or needs."""
         columns = dict(zip(table.columns, table.profile.columns, strict=True))
         listed, hints = [], []
         for name in shown:
             column = columns[name]
             listed.append(f"{plain_name(name)} {_SHORT_TYPES.get(column.family, column.family)}")
             examples = [value for value, holders in values.items() if name in holders]
-            if not examples and name in relevant and column.family == "text":
-                few = (column.distinct or 0) <= _CATEGORIES
-                examples = [value for value, _ in column.frequent[: _CATEGORIES if few else 1]]
+            if not examples and name in misread:
+                examples = [str(value) for value, _ in column.frequent[:_CATEGORIES]]
             examples = [value for value in examples if len(value) <= 40]
             if examples and self.share == "samples":
                 hints.append(f"{plain_name(name)} has {', '.join(map(literal, examples))}")

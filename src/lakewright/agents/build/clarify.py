@@ -118,7 +118,8 @@ def _choose_tables(
         source.tables, problem = [], f"{error.message} "
     if not source.tables and not problem:
         everything = len(outline) == 1 or any(target.columns for target in spec.targets)
-        if everything or (_EVERY_TABLE.search(text) and not phrases.content_words(text)):
+        names = [*outline, *(PurePath(other.location).stem for other in spec.sources)]
+        if everything or (_EVERY_TABLE.search(text) and not phrases.content_words(text, names)):
             source.tables = list(outline)
         else:
             source.tables = tables_named(outline, text)

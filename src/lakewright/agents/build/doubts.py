@@ -83,6 +83,34 @@ _OPERATIONS = (
 )
 
 
+_COMPARISONS = (
+    (
+        ">=",
+        (exp.GTE, exp.Between),
+        r">=|at least|or (?:more|later|after|above|higher|greater|older)\b|onwards?",
+    ),
+    (
+        "<=",
+        (exp.LTE, exp.Between),
+        r"<=|at most|or (?:less|fewer|earlier|before|below|lower|younger)\b",
+    ),
+    (
+        ">",
+        (exp.GT,),
+        r"(?:(?<![-<])>|\b(?:over|above|exceed\w*|(?:more|greater|higher|longer) than))\s*\W?\d",
+    ),
+    ("<", (exp.LT,), r"(?:<|\b(?:under|below|(?:less|fewer|lower|shorter) than))\s*\W?\d"),
+)
+_HIGH, _LOW = (
+    "(?:high|large|big|great|new|long|heavi|lat)est|most",
+    "(?:low|small|short|earli|cheap)est|least",
+)
+_DIRECTIONS = {
+    True: rf"descending|(?:{_HIGH})(?: \w+)? (?:to|first)|top \d+|\d+(?: \w+){{0,3}} (?:{_HIGH})",
+    False: rf"ascending|(?:{_LOW})(?: \w+)? (?:to|first)|bottom \d+|\d+(?: \w+){{0,3}} (?:{_LOW})",
+}
+
+
 def doubts(trial: Trial) -> list[Doubt]:
     return [doubt for rule in RULES for doubt in rule(trial)]
 
@@ -126,14 +154,48 @@ def values_match(trial: Trial) -> Iterator[Doubt]:
             and not value.isdigit()
         ):
             yield Doubt(1, f"it does not use the value '{value}'")
-    for node in texts:
-        compared = isinstance(node.parent, exp.EQ | exp.NEQ | exp.In | exp.Like | exp.ILike)
+    for column, value in absent_values(trial):
+        yield Doubt(1, f"'{value}' is not a value of {column}")
+    negative = trial.tree.find(exp.Not, exp.NEQ, exp.NullSafeNEQ)
+    for value in (value for value in evidence.values if any(node.name == value for node in texts)):
+        against = rf"(?:{DROPS}|not|\w+n't|other than|apart from|filter out)(?:\W+\w+){{0,7}}?\W+{re.escape(value)}"
+        if bool(negative) != bool(
+            re.search(rf"(?i)\b{against}", evidence.text)
+        ) and not trial.tree.find(exp.Is):
+            yield Doubt(0.9, f"it may have '{value}' the wrong way round")
+
+
+def absent_values(trial: Trial) -> Iterator[tuple[str, str]]:
+    """Columns compared with text that is in neither the request nor their frequent values."""
+    for node in trial.tree.find_all(exp.Literal):
+        column = node.parent.this if isinstance(node.parent, exp.EQ | exp.NEQ | exp.In) else None
         if (
-            compared
-            and node.name not in evidence.values
-            and squashed(node.name) not in squashed(evidence.text)
+            node.is_string
+            and isinstance(column, exp.Column)
+            and node.name not in trial.evidence.values
         ):
-            yield Doubt(0.5, f"the request does not give the value '{node.name}'")
+            profiles = (table.profile.column(column.name) for table in trial.evidence.tables)
+            known = [value for p in profiles if p and p.family == "text" for value, _ in p.frequent]
+            if known and node.name not in known:
+                yield column.name, node.name
+
+
+def comparisons_match(trial: Trial) -> Iterator[Doubt]:
+    if trial.evidence.says(rf"{DROPS}|not|filter out"):  # which turns each comparison around
+        return
+    text = trial.evidence.text
+    for sign, nodes, pattern in _COMPARISONS:
+        if re.search(pattern, text, re.I) and not trial.tree.find(*nodes):
+            yield Doubt(1, f"the request seems to compare with {sign}")
+        text = re.sub(pattern, " ", text, flags=re.I)
+    order = trial.tree.args.get("order")
+    wanted = [down for down, pattern in _DIRECTIONS.items() if trial.evidence.says(pattern)]
+    if (
+        order
+        and len(wanted) == 1
+        and wanted[0] not in [bool(o.args.get("desc")) for o in order.expressions]
+    ):
+        yield Doubt(1, "it seems to sort the wrong way")
 
 
 def columns_match(trial: Trial) -> Iterator[Doubt]:
@@ -146,6 +208,9 @@ def columns_match(trial: Trial) -> Iterator[Doubt]:
     if not (evidence.says(DROPS) or evidence.says(ALL_COLUMNS)) or trial.tree.is_star:
         for name in sorted(trial.used & set(evidence.columns) - evidence.hinted):
             yield Doubt(0.6, f"the request does not mention the column {name}")
+    only_drops = evidence.says(DROPS) and not trial.tree.find(exp.Where, exp.AggFunc, exp.Distinct)
+    if only_drops and len(evidence.tables) == 1 and dropped - evidence.hinted:
+        yield Doubt(1, f"it also drops {', '.join(sorted(dropped - evidence.hinted))}")
     for name in evidence.new_names:
         if name.lower() not in map(str.lower, output):
             yield Doubt(1, f"it has no column {name}")
@@ -154,13 +219,20 @@ def columns_match(trial: Trial) -> Iterator[Doubt]:
 def operations_match(trial: Trial) -> Iterator[Doubt]:
     for what, nodes, asks, allows in _OPERATIONS:
         present = trial.tree.find(*nodes) is not None
-        if not present and asks and trial.evidence.says(asks):
-            if not (exp.Distinct in nodes and trial.tree.find(exp.Group)):
-                yield Doubt(1, f"the request seems to ask for {what}")
+        grouped = exp.Distinct in nodes and trial.tree.find(exp.Group)
+        if not (present or grouped) and asks and trial.evidence.says(asks):
+            yield Doubt(1, f"the request seems to ask for {what}")
         elif present and not re.search(
             rf"(?<![a-z])(?:{allows})(?![a-z])", trial.evidence.text, re.I
         ):
             yield Doubt(0.3 if exp.Order in nodes else 1, f"the request does not ask for {what}")
 
 
-RULES = (result_has_substance, numbers_match, values_match, columns_match, operations_match)
+RULES = (
+    result_has_substance,
+    numbers_match,
+    values_match,
+    comparisons_match,
+    columns_match,
+    operations_match,
+)

@@ -89,7 +89,10 @@ def _alike(a: str, b: str) -> bool:
 
 def _numbers(text: str) -> list[set[Decimal]]:
     found = []
-    pattern = r"(?<![\w.])(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?)(?:st|nd|rd|th)?(?: ?(%|percent|k|thousand|m|million|billion))?(?!\w)"
+    pattern = (
+        r"(?<![\w.])(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?)(?:st|nd|rd|th)?"
+        r"(?: ?(%|percent|k|thousand|m|million|billion))?(?!\w)"
+    )
     for digits, unit in re.findall(pattern, text, re.I):
         number = Decimal(digits.replace(",", ""))
         if unit in ("%", "percent"):

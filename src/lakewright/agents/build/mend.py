@@ -22,6 +22,8 @@ _COMPARISONS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 
 def mend(sql: str, evidence: Evidence) -> str:
     tree = _parse(sql)
+    if len(evidence.tables) == 1:
+        tree = _without_restacking(tree, evidence)
     for rule in RULES:
         rule(tree, evidence)
     return tree.sql("duckdb", pretty=len(tree.sql()) > 90)
@@ -37,6 +39,20 @@ def _parse(sql: str) -> exp.Expression:
             except SqlglotError:
                 continue
         raise
+
+
+def _without_restacking(tree: exp.Expression, evidence: Evidence) -> exp.Expression:
+    """A union of the same columns of tables that code has already stacked is one of its halves."""
+    holder = exp.Paren(this=tree)
+    for union in reversed(list(holder.find_all(exp.Union))):
+        left, right = union.this.unnest(), union.expression.unnest()
+        halves = (
+            (left, right) if isinstance(left, exp.Select) and isinstance(right, exp.Select) else ()
+        )
+        if len({(str(h.named_selects), str(h.args.get("where"))) for h in halves}) == 1:
+            union.replace(left.distinct() if evidence.says(DEDUPLICATES) else left)
+    inner: exp.Expression = holder.this
+    return inner.pop()
 
 
 def _identifier(name: str) -> exp.Identifier:
@@ -106,6 +122,31 @@ def spell_values_as_they_are(tree: exp.Expression, evidence: Evidence) -> None:
                     break
 
 
+def drop_conditions_on_join_keys(tree: exp.Expression, evidence: Evidence) -> None:
+    """The request's "on a = b" has been carried out, and is no filter."""
+    for where in list(tree.find_all(exp.Where)):
+        parts = list(where.this.flatten()) if isinstance(where.this, exp.And) else [where.this]
+        given = {str(number) for forms in evidence.numbers for number in forms} | set(
+            evidence.values
+        )
+        kept = [
+            part
+            for part in parts
+            if not isinstance(part, exp.EQ)
+            or not {column.name for column in part.find_all(exp.Column)} <= evidence.structural
+            or any(node.name in given for node in part.find_all(exp.Literal))
+        ]
+        where.replace(exp.Where(this=exp.and_(*kept)) if kept else None)
+
+
+def rename_instead_of_adding(tree: exp.Expression, evidence: Evidence) -> None:
+    if isinstance(tree, exp.Select) and (star := tree.find(exp.Star)) and star.parent is tree:
+        copies = [item for item in tree.selects if item.alias and isinstance(item.this, exp.Column)]
+        if copies and evidence.says(RENAMES):
+            star.set("except_", None)
+            star.set("rename", [item.pop() for item in copies])
+
+
 def cast_text_that_is_computed_with(tree: exp.Expression, evidence: Evidence) -> None:
     for column in list(tree.find_all(exp.Column)):
         profiles = (table.profile.column(column.name) for table in evidence.tables)
@@ -138,27 +179,26 @@ def group_by_what_is_selected(tree: exp.Expression, evidence: Evidence) -> None:
 
 
 def keep_all_columns_unless_some_are_chosen(tree: exp.Expression, evidence: Evidence) -> None:
-    """A request that filters, sorts or adds a column, and lists none, keeps them all."""
+    """A request that filters, sorts, adds or renames, and lists no columns, keeps them all."""
     if not isinstance(tree, exp.Select) or len(evidence.tables) > 1 or tree.is_star:
         return
-    if tree.find(exp.AggFunc, exp.Distinct, exp.Group):
+    if tree.find(exp.AggFunc, exp.Distinct, exp.Group, exp.Subquery):
         return
-    plain = [item.name for item in tree.selects if isinstance(item, exp.Column)]
+    worked_on = {column.name for column in tree.find_all(exp.Column) if column.parent is not tree}
+    plain = {item.name for item in tree.selects if isinstance(item, exp.Column)}
+    chosen = plain & evidence.hinted - worked_on
+    if evidence.says(ALL_COLUMNS):
+        if evidence.structural or (evidence.says(DROPS) and not worked_on):
+            return
+    elif not worked_on or len(chosen) > 1 or evidence.says(CHOOSES):
+        return
     others = [item for item in tree.selects if not isinstance(item, exp.Column)]
-    elsewhere = {c.name for c in tree.find_all(exp.Column) if c.parent is not tree}
-    chosen = [name for name in plain if name in evidence.hinted - elsewhere]
-    keeps_all = evidence.says(ALL_COLUMNS) and not evidence.structural
-    if (
-        evidence.says(DROPS)
-        and not elsewhere
-        or (not keeps_all and (len(chosen) > 1 or evidence.says(CHOOSES)))
-    ):
-        return
     renames = [item for item in others if isinstance(item.unalias(), exp.Column)]
     replaces = [item for item in others if item not in renames and item.alias in evidence.columns]
-    added = [item for item in others if item not in renames and item not in replaces]
-    if chosen and not (elsewhere or keeps_all):
-        return
+    added = [item for item in others if item not in (*renames, *replaces)]
+    renames = [
+        item for item in renames if item.alias in evidence.new_names or evidence.says(RENAMES)
+    ]
     tree.set("expressions", [exp.Star(rename=renames or None, replace=replaces or None), *added])
 
 
@@ -168,10 +208,13 @@ def _frequent(column: str, evidence: Evidence) -> list[str]:
 
 
 ALL_COLUMNS = (
-    r"(?:all|every|other|existing|remaining|same|original)(?: (?:of|the|their|its|other|existing|original))* (?:columns?|fields?)"
+    r"(?:all|every|other|existing|remaining|same|original)"
+    r"(?: (?:of|the|their|its|other|existing|original))* (?:columns?|fields?)"
     r"|(?:full|whole|entire|complete) (?:rows?|records?)|everything else|the rest"
 )
 DROPS = r"drop\w*|remov\w+|without|except|exclud\w+|leave out|get rid|strip\w*|minus|omit\w*"
+RENAMES = r"renam\w+|be called|change the (?:column )?names?"
+DEDUPLICATES = r"distinct|unique|de-?dup\w*|(?:no|without|remov\w+|drop\w*) (?:\w+ )?duplicates"
 CHOOSES = (
     r"(?:only|just)(?: \w+){0,4} (?:columns?|fields?)|(?:columns?|fields?) only|(?:names?|ids?) of"
 )
@@ -179,6 +222,8 @@ RULES = (
     use_the_one_table,
     spell_columns_as_they_are,
     spell_values_as_they_are,
+    drop_conditions_on_join_keys,
+    rename_instead_of_adding,
     cast_text_that_is_computed_with,
     group_by_what_is_selected,
     keep_all_columns_unless_some_are_chosen,

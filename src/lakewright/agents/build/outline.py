@@ -60,14 +60,12 @@ def _columns(lines: list[str], start: int) -> tuple[list[Column], int]:
         line = lines[end]
         if _RULE.match(line) and line.strip():
             pass
+        elif columns and _indent(line) > _indent(lines[start]) and line.strip():
+            columns[-1].description = f"{columns[-1].description} {line.strip()}".strip()
         elif (match := _COLUMN.match(line)) and match[1].lower() != "columns":
-            if not columns and (match[1].lower() == "description" or _opens_list(lines, end)):
-                break
-            if _opens_list(lines, end):
+            if _opens_list(lines, end) or (not columns and match[1].lower() == "description"):
                 break
             columns.append(Column(name=match[1], description=(match[2] or "").strip(" |")))
-        elif columns and line.startswith(("  ", "\t")) and line.strip():
-            columns[-1].description += " " + line.strip()
         else:
             break
         end += 1
@@ -77,13 +75,20 @@ def _columns(lines: list[str], start: int) -> tuple[list[Column], int]:
 def _opens_list(lines: list[str], position: int) -> bool:
     """Whether a bullet is itself a heading, with deeper bullets under it."""
     line, following = lines[position], "".join(lines[position + 1 : position + 2])
-    deeper = len(following) - len(following.lstrip()) > len(line) - len(line.lstrip())
-    return deeper and bool(re.match(r"\s*[-*•]\s", following) or _LIST_START.match(following))
+    deeper = _indent(following) > _indent(line)
+    opens = re.match(r"\s*(?:[-*•]\s|description:)", following, re.I) or _LIST_START.match(
+        following
+    )
+    return deeper and bool(opens)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _heading(prose: list[str]) -> tuple[int, str] | None:
     """Among the last few lines, the one that names the table."""
-    nearby = []
+    nearby: list[int] = []
     for position in reversed(range(len(prose))):
         if prose[position] == "\0" or len(nearby) == 4:
             break

@@ -42,7 +42,8 @@ class Spec(BaseModel):
     load_sources: bool = False  # whether the sources also land unchanged
     reviewed: bool = False  # whether a model has checked this reading of the conversation
     as_is: bool = False  # the user said that there is nothing to transform
-    notes: str = ""  # what holds for every target
+    notes: str = ""  # what the conversation says of every target
+    file_notes: str = ""  # and what the --spec file says
     described: dict[str, list[Column]] = {}  # source tables' columns, by table
     overwrite: list[str] = []  # the existing targets that the user agreed to change
     # A destination given as a kind and a name, perhaps in different turns.

@@ -35,7 +35,7 @@ def _parse(data: dict[str, Any], home: Path, folder: Path) -> Spec:
     def place(text: str) -> str:
         return rebase(secrets.lift(text), home, folder)
 
-    spec = Spec(notes=_text(data.get("notes") or data.get("note")))
+    spec = Spec(file_notes=_text(data.get("notes") or data.get("note")))
     spec.load_sources = bool(data.get("load_sources"))
     spec.destination = place(data["destination"]) if data.get("destination") else None
     for model in data.get("models") or data.get("targets") or []:

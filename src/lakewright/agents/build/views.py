@@ -32,7 +32,9 @@ def tables_named(outline: dict[str, list[str]], text: str) -> list[str]:
     named = sorted((table for table in outline if table in found), key=lambda t: found[t][0].start)
     if not named:  # by a word of the name: "customers" for raw_customers
         loose = set(said) - STOP_WORDS - {"table", "database", "data"}
-        named = [table for table in outline if words(table)[-1] in loose]
+        named = [
+            table for table in outline if words(table)[-1] in loose and words(table)[-1].isalpha()
+        ]
     # A word such as "country" may be a column of one table as well as the name of another.
     explicit = [
         t

@@ -199,7 +199,7 @@ class _Session:
         self.execute(f"create table {self.name(table)} ({definitions})")
 
     def reset(self, table: str, rows: Rows) -> None:
-        name, existing = self.name(table), self.schema(table)
+        name, existing, now = self.name(table), self.schema(table), self.declared(table)
         cascades = self.execute(
             "select conrelid::regclass::text from pg_constraint where confrelid = %s::regclass "
             "and conrelid != confrelid and confdeltype not in ('a', 'r')",
@@ -218,9 +218,8 @@ class _Session:
             declared = self.declare(field.name, rows)
             if field.name not in existing.names:
                 changes.append(f"add {quote(field.name)} {declared}")
-            elif not holds(existing.field(field.name), field.type):
-                if self.declared(table)[field.name] != declared:
-                    changes.append(f"alter {quote(field.name)} type {declared} using null")
+            elif not holds(existing.field(field.name), field.type) and now[field.name] != declared:
+                changes.append(f"alter {quote(field.name)} type {declared} using null")
         if changes:
             self.execute(f"alter table {name} {', '.join(changes)}")
 

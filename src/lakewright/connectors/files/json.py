@@ -126,7 +126,8 @@ class Json(JsonLines):
             document = document[lists[0]] if lists else [document]
         if not _are_records(document):
             raise self.fault("holds no list of objects there. Point the option `records` at one")
-        return iter(document)
+        records: list[Record] = document
+        return iter(records)
 
 
 def json_objects(rows: Rows) -> Iterator[str]:

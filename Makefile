@@ -1,0 +1,37 @@
+# Each target installs what it needs: uv if it is missing, then the locked packages in .venv.
+UV := $(shell command -v uv || echo $(CURDIR)/.tools/uv/bin/uv)
+BIN := $(CURDIR)/.venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo test lint lock
+
+setup: $(READY)
+
+demo: $(READY)
+	rm -rf demo && mkdir demo && cp examples/shop/customers.csv examples/shop/orders.jsonl demo
+	cd demo && $(BIN)/lakewright build --model local --yes --save revenue.yaml \
+	  "Join orders.jsonl with customers.csv, total the amount for each city, and save it as table revenue in shop.duckdb"
+	cd demo && $(BIN)/lakewright compile revenue.yaml --out revenue.pipeline.yaml
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: | $(UV)
+	$(UV) pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+	  --generate-hashes --no-header --no-annotate --quiet --output-file requirements.lock
+
+$(READY): pyproject.toml requirements.lock | $(UV)
+	$(UV) venv --quiet --allow-existing --python 3.11 .venv
+	$(UV) pip sync --quiet --python .venv --require-hashes --compile-bytecode requirements.lock
+	$(UV) pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(CURDIR)/.tools/uv/bin/uv:
+	python3 -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv

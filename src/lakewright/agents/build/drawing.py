@@ -1,0 +1,112 @@
+"""Writing a query with a small model: it sees one flat table and worked examples, and is drawn
+from again while its replies are in doubt."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from lakewright.agents.build import library
+from lakewright.agents.build.doubts import SERIOUS, Trial, absent_values, doubts
+from lakewright.agents.build.drafts import Draft, Writing
+from lakewright.agents.build.evidence import Evidence, gather
+from lakewright.agents.build.mend import mend
+from lakewright.agents.build.prompts import render
+from lakewright.agents.build.views import View, flatten
+from lakewright.core.errors import LakewrightError, ModelError
+from lakewright.core.readonly import parse_query
+from lakewright.core.totals import totals
+from lakewright.models.chat import unfenced
+from lakewright.models.protocol import Message
+
+# Each round: how many varied replies (0 for the likeliest), and which of the similar examples.
+ROUNDS = ((0, slice(0, 7)), (4, slice(0, 7)), (4, slice(0, 3)))
+_MOST_TABLES, _MOST_COLUMNS = 3, 20
+_VOTE = 0.15  # how much doubt one more query with the same result makes up for
+
+
+def write_by_drawing(writing: Writing) -> Draft:
+    target, spec = writing.target, writing.spec
+    text = " ".join(
+        [target.instruction, spec.file_notes, spec.notes * (len(spec.targets) == 1)]
+    ).strip()
+    if target.columns:
+        view = View(writing.most_relevant()[:_MOST_TABLES], text)
+    else:
+        view = flatten(writing.tables, spec.sources, text, writing.workspace)
+    subjects = [name for table in writing.tables for name in (table.id, table.profile.name)]
+    about = " ".join([view.text, *(f"{c.name} {c.description}" for c in target.columns)])
+    evidence = gather(about, view.tables, subjects, view.keys)
+    wanted = library.features(view.text, evidence.columns, evidence.values, subjects)
+    examples = library.similar(wanted, 7, several_tables=len(view.tables) > 1)
+
+    drafts: list[tuple[Draft, str]] = []
+    misread: set[str] = set()  # shown a column's values unasked, the model filters by them
+    sql, failure = "", None
+    for samples, shown in ROUNDS:
+        for reply in _draw(
+            writing, _prompt(writing, view, evidence, examples[shown], misread), samples
+        ):
+            try:
+                sql = re.split(r";|\n\n", unfenced(reply))[0]
+                sql = mend(sql, evidence)
+                draft, rows = writing.attempt(sql, view.tables)
+            except LakewrightError as error:
+                failure = error
+                continue
+            trial = Trial(parse_query(sql), rows, evidence)
+            draft.doubts = [] if target.columns else doubts(trial)
+            misread |= {column for column, _ in absent_values(trial)}
+            drafts.append((draft, str(sorted(totals(rows.batches()).values()))))
+        if any(draft.doubt < (SERIOUS if samples else 0.1) for draft, _ in drafts):
+            break
+    if not drafts:
+        raise writing.gave_up(sql, failure) if failure else writing.chat.cut_off()
+    votes = Counter(result for _, result in drafts)
+    return min(drafts, key=lambda entry: entry[0].doubt - _VOTE * votes[entry[1]])[0]
+
+
+def _draw(writing: Writing, history: list[Message], samples: int) -> list[str]:
+    room = 160 + 30 * len(writing.target.columns)
+    try:
+        return writing.chat.texts(
+            f"write {writing.step_id}", history, room, samples=samples, opening="SELECT", stop=[";"]
+        )
+    except ModelError as error:
+        if error.code != "reply_cut_off":
+            raise
+        return []
+
+
+def _prompt(
+    writing: Writing,
+    view: View,
+    evidence: Evidence,
+    examples: list[library.Example],
+    misread: set[str],
+) -> list[Message]:
+    """Worked examples as earlier turns, the most similar last."""
+    history = [Message("system", render("system", small=True))]
+    for example in reversed(examples):
+        tables = [f"Table {table}" for table in example.tables]
+        tables += [f"Values: {example.values}"] if example.values else []
+        history += [_asking(tables, example.request), Message("assistant", example.query)]
+    briefs = []
+    for table in view.tables:
+        likeliest = sorted(
+            table.columns, key=lambda c: (c not in evidence.named, c not in evidence.hinted)
+        )
+        shown = [name for name in table.columns if name in likeliest[:_MOST_COLUMNS]]
+        briefs.append(writing.briefing.brief(table, shown, misread, evidence.values))
+    columns = [
+        c.model_copy(update={"description": c.description[:80]}) for c in writing.target.columns
+    ]
+    return [*history, _asking(briefs, view.text, columns)]
+
+
+def _asking(tables: list[str], instruction: str, columns: Sequence[object] = ()) -> Message:
+    values = {"conversation": "", "notes": "", "name": None}
+    return Message(
+        "user", render("request", tables=tables, instruction=instruction, columns=columns, **values)
+    )

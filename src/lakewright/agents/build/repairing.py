@@ -1,0 +1,104 @@
+"""Writing a query with a strong model: it sees whole profiles, and then its own errors."""
+
+from __future__ import annotations
+
+import re
+
+from lakewright.agents.build import library
+from lakewright.agents.build.doubts import SERIOUS, Doubt
+from lakewright.agents.build.drafts import Draft, Writing
+from lakewright.agents.build.prompts import render
+from lakewright.agents.build.workspace import Workspace
+from lakewright.core.errors import LakewrightError, NeedsInput, Notice
+from lakewright.core.rows import Rows
+from lakewright.models.chat import unfenced
+from lakewright.models.protocol import Message
+from lakewright.operators.check import Check
+
+REPAIRS = 3
+
+
+def write_by_repairing(writing: Writing) -> Draft:
+    history = _prompt(writing)
+    kept: Draft | None = None
+    for _ in range(1 + REPAIRS):
+        reply = writing.chat.texts(f"write {writing.step_id}", history)[0]
+        sql, notes = _split_comments(unfenced(reply))
+        if notes.get("ask") and not sql:
+            raise NeedsInput(Notice("unclear_transformation", writing.target.name, notes["ask"][0]))
+        try:
+            draft, rows = writing.attempt(sql, writing.tables)
+        except LakewrightError as error:
+            failure, fault = error, writing.briefing.error(error)
+        else:
+            draft.step.description = (
+                " ".join(f"Assumed: {n}" for n in notes.get("assume", [])) or None
+            )
+            draft.key = [
+                name.strip(' "`') for line in notes.get("key", [])[:1] for name in line.split(",")
+            ]
+            _second_look(draft, rows, writing.workspace)
+            if not draft.doubts or (kept and kept.doubts == draft.doubts):
+                return draft
+            kept, found = draft, " and ".join(doubt.reason for doubt in draft.doubts)
+            fault = f"The query ran, but {found}. Check its joins and filters; repeat it if it is right."
+        history += [
+            Message("assistant", reply),
+            Message("user", f"{fault}\nReply in the same form."),
+        ]
+    if kept:
+        return kept
+    raise writing.gave_up(sql, failure)
+
+
+def _second_look(draft: Draft, rows: Rows, workspace: Workspace) -> None:
+    """Note what is odd about a query that ran. The model may stand by it, and the user is told."""
+    if draft.key:
+        try:
+            workspace.attempt(Check(id="_key", inputs=[draft.step.id], unique=draft.key))
+        except LakewrightError:
+            reason = f"({', '.join(draft.key)}) is not a unique key of the result"
+            draft.doubts.append(Doubt(SERIOUS, reason))
+            draft.key = []
+    if not rows.count and not any(map(workspace.is_partial, draft.step.inputs)):
+        draft.doubts.append(Doubt(SERIOUS, "the result is empty"))
+
+
+def _prompt(writing: Writing) -> list[Message]:
+    """As much about as many tables as fits, the most relevant first."""
+    target, spec, budget = writing.target, writing.spec, writing.chat.prompt_characters
+    described = {name.lower(): columns for name, columns in spec.described.items()}
+    conversation = writing.conversation[-budget // 3 :]
+    room = budget - len(conversation) - len(target.model_dump_json())
+    shown = []
+    for table in writing.most_relevant():
+        columns = described.get(table.profile.name.lower(), [])
+        texts = (writing.briefing.full(table, columns, detail) for detail in (5, 1, 0))
+        if text := next((t for t in texts if len(t) <= room // 2), None):
+            shown.append(text + "\n")
+            room -= len(text)
+    wanted = library.features(
+        target.instruction, [c for t in writing.tables for c in t.columns], [], []
+    )
+    examples = library.similar(wanted, 2, several_tables=len(writing.tables) > 1)
+    request = render(
+        "request",
+        tables=shown,
+        conversation=conversation,
+        notes=spec.file_notes,
+        name=target.name,
+        instruction=target.instruction,
+        columns=target.columns,
+    )
+    return [
+        Message("system", render("system", small=False, examples=examples)),
+        Message("user", request),
+    ]
+
+
+def _split_comments(block: str) -> tuple[str, dict[str, list[str]]]:
+    notes: dict[str, list[str]] = {}
+    pattern = re.compile(r"^[ \t]*--\s*(key|assume|ask)\w*:[ \t]*(.*)\n?", re.I | re.M)
+    for kind, text in pattern.findall(block):
+        notes.setdefault(kind.lower(), []).append(text.strip())
+    return pattern.sub("", block).strip().rstrip(";"), notes

@@ -1,0 +1,84 @@
+import os
+import re
+import shutil
+import uuid
+
+import psycopg
+import pytest
+
+from lakewright.core import secrets
+from tests.support import servers, stores
+from tests.support.tools import ROOT
+
+_PROVIDER_VARIABLE = re.compile(
+    r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AWS|OLLAMA)_|PG[A-Z]|LAKEWRIGHT_(HOME|MODEL)"
+)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """An empty folder, and no way to reach a real provider."""
+    monkeypatch.chdir(tmp_path)
+    for name in filter(_PROVIDER_VARIABLE.match, list(os.environ)):
+        monkeypatch.delenv(name)
+    for name in (
+        "OPENAI_BASE_URL",
+        "ANTHROPIC_BASE_URL",
+        "GOOGLE_GEMINI_BASE_URL",
+        "OLLAMA_BASE_URL",
+        "AWS_ENDPOINT_URL",
+    ):
+        monkeypatch.setenv(name, "http://127.0.0.1:9")
+    for name in (
+        "OPENAI_API_KEY",
+        "ANTHROPIC_API_KEY",
+        "GOOGLE_API_KEY",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+    ):
+        monkeypatch.setenv(name, "dummy")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr(secrets, "_typed", {})
+    monkeypatch.setattr(secrets, "_hidden", {})
+
+
+@pytest.fixture
+def shop(tmp_path):
+    shutil.copytree(ROOT / "examples/shop", tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture(scope="session")
+def postgres_port():
+    with servers.postgres() as port:
+        yield port
+
+
+@pytest.fixture
+def postgresql(postgres_port):
+    server, name = f"postgresql://postgres@127.0.0.1:{postgres_port}", f"d{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"create database {name}")
+    return stores.Store("postgresql", f"{server}/{name}")
+
+
+@pytest.fixture
+def login(postgresql):
+    """The same database, for a role whose password needs escaping: (user, password, address)."""
+    address = postgresql.location.split("@")[1]
+    user, password = f"u{uuid.uuid4().hex[:8]}", "s3cr3t/p@ss#1"
+    postgresql.sql(f"create role {user} login password '{password}' in role pg_read_all_data")
+    postgresql.sql(f"grant create on schema public to {user}")
+    return user, password, address
+
+
+def _store(request):
+    kind = request.param
+    is_file = kind in (*stores.FILES, "sqlite", "duckdb")
+    return stores.Store(kind, f"store.{kind}") if is_file else request.getfixturevalue(kind)
+
+
+store = pytest.fixture(_store, params=stores.ALL, name="store")
+database = pytest.fixture(_store, params=stores.SQL, name="database")

@@ -1,0 +1,195 @@
+"""What every connector promises, tried on its real system."""
+
+import datetime as dt
+import json
+import math
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import lakewright
+from tests.support.tools import codes, failure, parquet, plan, rows, step
+
+UTC = dt.UTC
+VALUES = {
+    "big": pa.array([9007199254740993, 9223372036854775807, -9223372036854775808, None]),
+    "exact": pa.array(
+        [Decimal("0.012330"), Decimal("-999999.999999"), 0, None], pa.decimal128(12, 6)
+    ),
+    "long": pa.array(
+        [Decimal("12345678901234567890123456.0123456789"), 1, Decimal("1e-10"), None],
+        pa.decimal128(38, 10),
+    ),
+    "float": [0.1, 5e-324, 1.7976931348623157e308, None],
+    "text": ["", 'a "b", c\r\nd\t\\N', "'; drop table t; -- <script> =1+1 é😀", None],
+    "code": ["007", "1.0", "NULL", None],
+    "flag": [True, False, True, None],
+    "day": [dt.date(1, 1, 1), dt.date(9999, 12, 31), dt.date(2024, 2, 29), None],
+    "naive": [dt.datetime(2024, 3, 31, 2, 30, 0, 123456), dt.datetime(1900, 1, 1), None, None],
+    "instant": [dt.datetime(2024, 3, 31, 2, 30, 0, 10, tzinfo=UTC), None, None, None],
+    "clock": [dt.time(23, 59, 59, 999999), dt.time(0), None, None],
+}
+
+
+def by_id(table):
+    return table.sort_by("id").to_pydict()
+
+
+def test_values_arrive_exactly(store):
+    sent = pa.table({"id": [1, 2, 3, 4], **VALUES})
+    store.load(sent)
+    assert by_id(store.read()) == sent.to_pydict()
+    assert store.read().schema.field("exact").type.scale == 6
+
+
+def test_nan_infinities_and_null_stay_distinct(store):
+    record = store.load({"id": [1, 2, 3, 4], "x": [math.nan, math.inf, -math.inf, None]})
+    assert repr(by_id(store.read())["x"]) == "[nan, inf, -inf, None]"
+    shown = json.loads(json.dumps(record.to_json(), allow_nan=False))["result"]["rows"]
+    assert [row[1] for row in shown] == ["NaN", "Infinity", "-Infinity", None]
+
+
+def test_bytes_and_nested_values_arrive_or_are_reported_as_text(store):
+    sent = {
+        "id": [1, 2, 3],
+        "raw": [b"\xde\xad\x00\xff", b"", None],
+        "tags": [["a", 'b"\\', None], [], None],
+    }
+    sent["point"] = [{"x": 2**60, "y": "z"}, {"x": None, "y": None}, None]
+    record = store.load(sent)
+    back = by_id(store.read())
+    if isinstance(back["raw"][0], str):
+        assert "type_widened" in codes(record)
+        back["raw"] = [text and bytes.fromhex(text.removeprefix("\\x")) for text in back["raw"]]
+    for name in ("tags", "point"):
+        back[name] = [json.loads(v) if isinstance(v, str) else v for v in back[name]]
+    assert back == sent
+
+
+@settings(
+    max_examples=8,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(
+    st.lists(
+        st.tuples(
+            st.none() | st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12),
+            st.none() | st.integers(-(2**63), 2**63 - 1),
+            st.none() | st.floats(allow_nan=False),
+            st.none() | st.decimals(-(10**20), 10**20, places=4),
+            st.none() | st.datetimes(),
+        ),
+        min_size=5,
+        max_size=40,
+    )
+)
+def test_random_rows_round_trip(store, sent):
+    types = [pa.string(), pa.int64(), pa.float64(), pa.decimal128(26, 4), pa.timestamp("us")]
+    columns = [
+        pa.array(values, kind) for values, kind in zip(zip(*sent, strict=True), types, strict=True)
+    ]
+    table = pa.table([pa.array(range(len(sent))), *columns], ["id", *"abcde"])
+    store.load(table)
+    assert by_id(store.read()) == table.to_pydict()
+
+
+def test_one_column_of_nulls_and_empty_text_keeps_every_row(store):
+    store.load({"only": [None, "", "x", None]})
+    assert store.rows() == [("",), ("x",), (None,), (None,)]
+
+
+def test_awkward_names_are_all_kept_under_the_same_mapping_in_any_order(store):
+    names = ["Col A", "col_a", "%", "ID", "id", 'q"uote', "x" * 69 + "1", "x" * 69 + "2"]
+    columns = {name: [position] for position, name in enumerate(names)}
+    store.load(columns)
+    first = store.read().to_pydict()
+    store.load(dict(reversed(columns.items())))
+    assert store.read().to_pydict() == first
+    assert sorted(value for (value,) in first.values()) == list(range(len(names)))
+    assert {"Col A", "col_a", "%", "id"} <= first.keys()
+
+
+def test_replace_append_and_merge(store):
+    store.load({"id": [9], "v": ["gone"]})
+    store.load({"id": [1, 2], "v": ["a", "b"]})
+    appended = store.load({"id": [3], "v": ["c"]}, mode="append")
+    assert sorted(rows(appended)) == store.rows() == [(1, "a"), (2, "b"), (3, "c")]
+    merged = store.load({"v": [None, "d"], "id": [2, 4]}, mode="merge", key=["id"])
+    assert sorted(rows(merged)) == store.rows() == [(1, "a"), (2, None), (3, "c"), (4, "d")]
+
+
+def test_a_merge_keeps_the_columns_that_it_was_not_given(store):
+    store.load({"id": [1], "v": ["a"], "note": ["kept"]})
+    record = store.load({"id": [1, 2], "v": ["b", "c"]}, mode="merge", key="id")
+    assert sorted(rows(record)) == store.rows() == [(1, "b", "kept"), (2, "c", None)]
+    assert "schema_drift" in codes(record)
+
+
+@pytest.mark.parametrize("keys", [[1, 1], [1, None]])
+def test_a_merge_refuses_repeated_and_null_keys(store, keys):
+    assert failure(store.load, {"id": keys}, mode="merge", key="id").code == "bad_key"
+
+
+def test_replace_follows_a_change_of_columns(store):
+    store.load({"id": [1], "old": ["x"], "n": [1]})
+    store.load({"id": [2], "n": ["one"], "new": [True]})
+    assert store.read().to_pylist() == [{"id": 2, "n": "one", "new": True}]
+
+
+def test_drift_keeps_history_and_is_reported(store):
+    store.load(
+        {"id": [1], "code": [7], "price": pa.array([5], pa.decimal128(12, 0))}, mode="append"
+    )
+    later = {"id": [2], "code": ["007"], "price": [Decimal("0.012330")], "extra": ["new"]}
+    assert "schema_drift" in codes(store.load(later, mode="append"))
+    assert store.rows() == [(1, "7", 5, None), (2, "007", Decimal("0.012330"), "new")]
+
+
+def test_replacing_rows_with_none_needs_allow_empty(store):
+    nothing = {"id": pa.array([], pa.int64())}
+    store.load({"id": [1]})
+    assert failure(store.load, nothing).code == "empty_replace"
+    assert store.rows() == [(1,)]
+    store.load(nothing, allow_empty=True)
+    assert store.read().to_pydict() == {"id": []}
+
+
+def test_a_table_belongs_to_the_plan_that_made_it(store):
+    store.load({"id": [1]}, name="first")
+    for how in ({}, {"mode": "merge", "key": "id"}):
+        error = failure(store.load, {"id": [2]}, name="second", **how)
+        assert (error.code, "'first'" in error.message) == ("not_owner", True)
+    store.load({"id": [2]}, name="second", mode="append")
+    store.load({"id": [3]}, name="first")
+    store.load({"id": [4]}, name="second", overwrite=True)
+    assert failure(store.load, {"id": [5]}, name="first").code == "not_owner"
+    assert store.rows() == [(4,)]
+
+
+def test_a_cursor_loads_each_row_once_and_lapses_with_its_table(store):
+    def sync(ids, times):
+        record = store.load({"id": ids, "at": times}, extract={"cursor": "at"}, mode="append")
+        return record.published[0].row_count
+
+    noon, later = dt.datetime(2025, 1, 1, 12), dt.datetime(2025, 1, 2)
+    assert sync([1, 2], [noon, noon]) == 2
+    assert sync([1, 2], [noon, noon]) == 0
+    assert sync([1, 2, 3, 2], [noon] * 4) == 2  # a new row, and a twin, at the same greatest value
+    assert sync([1, 2, 3, 2, 4], [noon] * 4 + [later]) == 1
+    assert [row[0] for row in store.rows()] == [1, 2, 2, 3, 4]
+    store.drop()
+    assert sync([1, 4], [noon, later]) == 2
+
+
+def test_a_failed_check_publishes_nothing(store):
+    store.load({"id": [1]})
+    steps = store.plan(parquet("in.parquet", {"id": [2, 2]}))["steps"]
+    error = failure(lakewright.run, plan(*steps, step("sane", "check", "save", unique=["id"])))
+    assert (error.code, error.step) == ("check_failed", "sane")
+    assert store.rows() == [(1,)]

@@ -1,0 +1,67 @@
+"""The real embedded models, which are fetched on first use."""
+
+import subprocess
+import sys
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel
+
+import lakewright
+from lakewright.core.progress import silent
+from lakewright.models.chat import Chat
+from lakewright.models.embedded import Embedded
+from lakewright.models.prepare import cache_folder, prepare
+from lakewright.models.protocol import Message
+from tests.support.tools import cli_json, failure, rows, write
+
+pytestmark = pytest.mark.model
+TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def test_a_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
+    request = "Match orders.jsonl to customers.csv and count the orders per city. Put that in busy.parquet."
+    code, built = cli_json("build", request, "--yes", "--save", "busy.yaml")
+    assert (code, built["error"]) == (0, None) and built["usage"]["output_tokens"] > 0
+    steps = [
+        {"id": n, "op": "extract", "source": s}
+        for n, s in [("o", "orders.jsonl"), ("c", "customers.csv")]
+    ]
+    query = "select city, count(*) from o join c using (customer_id) group by 1"
+    gold = lakewright.run(
+        {
+            "version": 1,
+            "steps": [*steps, {"id": "q", "op": "sql", "inputs": ["o", "c"], "query": query}],
+        }
+    )
+    assert sorted(map(tuple, built["result"]["rows"])) == sorted(rows(gold))
+    for engine in ("local", "kubeflow-local"):
+        again = lakewright.run("busy.yaml", on=engine)
+        assert (sorted(rows(again)), again.usage.model_calls) == (sorted(rows(gold)), 0)
+
+
+class Colour(BaseModel):
+    colour: Literal["red", "blue"]
+
+
+def test_preparing_survives_a_kill_and_gives_typed_replies(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAKEWRIGHT_CACHE", str(tmp_path / "cache"))
+    die = f"import os; from lakewright.models.prepare import prepare; prepare({TINY!r}, lambda e: 'compiling' in e.text and os._exit(9))"
+    assert subprocess.run([sys.executable, "-c", die]).returncode == 9
+    assert [path.suffix for path in cache_folder().iterdir() if path.is_dir()] == [".partial"]
+
+    events = []
+    chat = Chat(Embedded(TINY, events.append))
+    assert chat.typed("test", [Message("user", "Pick a colour.")], Colour).colour in ("red", "blue")
+    assert any(event.total for event in events) and sys.modules["openvino_telemetry"] is None
+    assert (
+        failure(chat.texts, "test", [Message("user", "Tell a long story.")], 3).code
+        == "reply_cut_off"
+    )
+    assert failure(chat.texts, "test", [Message("user", "word " * 9000)]).code == "prompt_too_long"
+
+
+def test_a_model_of_another_kind_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAKEWRIGHT_CACHE", str(tmp_path / "cache"))
+    write("other/config.json", '{"model_type": "bert"}')
+    assert failure(prepare, "other", silent).code == "model_unsupported"

@@ -1,0 +1,85 @@
+"""Small things that many tests do."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import lakewright
+from lakewright.models.protocol import Reply
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the public data sets are not here")
+
+
+def plan(*steps, **top):
+    return {"version": 1, "name": "test", "steps": list(steps), **top}
+
+
+def step(id, op, *inputs, **fields):
+    return {"id": id, "op": op, "inputs": list(inputs), **fields}
+
+
+def parquet(name, columns):
+    pq.write_table(pa.table(columns), name)
+    return name
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return name
+
+
+def rows(table):
+    """A record's or a table's rows as tuples."""
+    table = table.to_arrow() if hasattr(table, "to_arrow") else table
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+def failure(call, *arguments, **options):
+    with pytest.raises(lakewright.LakewrightError) as caught:
+        call(*arguments, **options)
+    return caught.value
+
+
+def codes(record):
+    return {warning.code for warning in record.warnings}
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "lakewright", *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options
+    )
+
+
+def cli_json(*arguments):
+    done = cli(*arguments, "--json")
+    return done.returncode, json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+class Scripted:
+    """A model that says what it is told to. It proves control flow, never accuracy."""
+
+    name = "scripted"
+    reply_tokens = 1000
+
+    def __init__(self, *replies, small=True):
+        self.replies, self.requests = list(replies), []
+        self.context_tokens = 8192 if small else 100_000
+
+    def complete(self, request):
+        self.requests.append(request)
+        reply = self.replies.pop(0)
+        texts = reply if isinstance(reply, list) else [reply]
+        return Reply([t if isinstance(t, str) else json.dumps(t) for t in texts], 10, 5)
+
+    @property
+    def prompts(self):
+        return ["\n".join(message.text for message in r.messages) for r in self.requests]

@@ -1,0 +1,63 @@
+"""A loopback HTTP server that answers with whatever a test's function returns."""
+
+import contextlib
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict
+    headers: dict
+    body: bytes
+
+
+@contextlib.contextmanager
+def serve(answer):
+    """``answer(request)`` returns a body, or (status, body), or (status, body, headers).
+
+    Yields the address and the list of requests so far.
+    """
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            url, sent = (
+                urlsplit(self.path),
+                self.rfile.read(int(self.headers.get("Content-Length", 0))),
+            )
+            lowered = {name.lower(): value for name, value in self.headers.items()}
+            seen.append(Request(self.command, url.path, dict(parse_qsl(url.query)), lowered, sent))
+            reply = answer(seen[-1])
+            status, body, *more = reply if isinstance(reply, tuple) else (200, reply)
+            kind = "text/html" if isinstance(body, str) else "application/octet-stream"
+            if not isinstance(body, str | bytes):
+                kind, body = "application/json", json.dumps(body)
+            body = body.encode() if isinstance(body, str) else body
+            with contextlib.suppress(ConnectionError):
+                self.send_response(status)
+                for name, value in {
+                    "Content-Type": kind,
+                    "Content-Length": len(body),
+                    **(more[0] if more else {}),
+                }.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(b"" if self.command == "HEAD" else body)
+
+        do_GET = do_POST = do_HEAD = respond
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()
