@@ -134,10 +134,12 @@ def test_a_model_can_ask_but_cannot_invent_a_destination():
 @pytest.mark.parametrize("share", ["schema", "samples"])
 def test_with_share_schema_no_value_reaches_a_prompt(share):
     big = strong(reading(), """select "Pet Name"::int from pets where id = 2""", GOOD)
-    small = Scripted("SELECT pet_name, age FROM pets")
+    small = Scripted(*["SELECT * FROM pets WHERE pet_name = 'x'"] * 3)
     lakewright.build(REQUEST, model=big, share=share)
-    lakewright.build("pet name and age from pets.csv, into out.csv", model=small, share=share)
-    for prompt in (big.prompts[1], big.requests[2].messages[-1].text, small.prompts[0]):
+    lakewright.build(
+        "the one with the odd name in pets.csv, into out.csv", model=small, share=share
+    )
+    for prompt in (big.prompts[1], big.requests[2].messages[-1].text, small.prompts[1]):
         assert ("MARKER" in prompt) == (share == "samples")
 
 
@@ -146,7 +148,10 @@ def test_a_thousand_tables_give_a_bounded_prompt_with_the_right_one():
     Store("sqlite", "big.db").sql(
         "begin", *tables, "create table zebras as select 7 as age", "commit"
     )
-    model = strong(reading(), "select * from zebras where age > 3")
+    model = strong(
+        reading(sources=[{"location": 1, "tables": ["zebras"]}]),
+        "select * from zebras where age > 3",
+    )
     record = lakewright.build("zebras in big.db with age over 3, into out.csv", model=model)
     assert rows(record) == [(7,)] and "zebras," in model.prompts[0]
     assert max(map(len, model.prompts)) < 10_000
@@ -230,8 +235,10 @@ def test_when_one_table_fails_the_finished_ones_are_kept_and_nothing_is_written(
     "text",
     [
         "## orders\nOne row per order.\n\nColumns:\n- `id`: the key\n- `total` - in dollars",
-        "1. Model: orders\n   Description: One row per order.\n   Columns:\n     * id: the key\n     * total: in\n       dollars",
-        "Build a table called orders with these columns:\n\n| column | description |\n|---|---|\n| id | the key |\n| total | in dollars |",
+        "1. Model: orders\n   Description: One row per order.\n"
+        "   Columns:\n     * id: the key\n     * total: in\n       dollars",
+        "Build a table called orders with these columns:\n\n"
+        "| column | description |\n|---|---|\n| id | the key |\n| total | in dollars |",
         "- orders: one row per order\n  - id: the key\n  - total: in dollars",
     ],
 )

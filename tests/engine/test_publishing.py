@@ -52,7 +52,8 @@ def test_a_run_killed_at_each_moment_of_publishing_leaves_the_table_whole(store)
                 break
             assert done.returncode == -signal.SIGKILL
             assert lakewright.runs("last").error.code == "killed"
-            assert (found := store.rows()) in (before, expected)
+            found = store.rows()
+            assert found in (before, expected)
             outcomes.add(found == expected)
         lakewright.run(sync)
         assert store.rows() == expected

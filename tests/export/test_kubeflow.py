@@ -44,7 +44,10 @@ def test_the_yaml_runs_under_kfp_alone_from_another_folder_and_gives_the_same_ta
     expected = store.rows("orders"), store.rows("revenue")
     Path("shop.duckdb").unlink()
     assert codes(lakewright.compile("shop.yaml", "elsewhere/p.yaml")) == {"local_path", "no_image"}
-    script = "from kfp import local, components; local.init(local.SubprocessRunner(use_venv=False)); components.load_component_from_file('p.yaml')()"
+    script = (
+        "from kfp import local, components; local.init(local.SubprocessRunner(use_venv=False));"
+        "components.load_component_from_file('p.yaml')()"
+    )
     subprocess.run([sys.executable, "-c", script], cwd="elsewhere", check=True, capture_output=True)
     assert (store.rows("orders"), store.rows("revenue")) == expected
 

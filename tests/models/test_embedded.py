@@ -46,7 +46,10 @@ class Colour(BaseModel):
 
 def test_preparing_survives_a_kill_and_gives_typed_replies(tmp_path, monkeypatch):
     monkeypatch.setenv("LAKEWRIGHT_CACHE", str(tmp_path / "cache"))
-    die = f"import os; from lakewright.models.prepare import prepare; prepare({TINY!r}, lambda e: 'compiling' in e.text and os._exit(9))"
+    die = (
+        "import os; from lakewright.models.prepare import prepare;"
+        f"prepare({TINY!r}, lambda e: 'compiling' in e.text and os._exit(9))"
+    )
     assert subprocess.run([sys.executable, "-c", die]).returncode == 9
     assert [path.suffix for path in cache_folder().iterdir() if path.is_dir()] == [".partial"]
 

@@ -119,9 +119,8 @@ def result_has_substance(trial: Trial) -> Iterator[Doubt]:
     rows = trial.rows
     if not rows.count:
         yield Doubt(2, "the result is empty")
-    elif trial.tree.args.get("where") and not trial.tree.find(exp.AggFunc, exp.Limit, exp.Distinct):
-        if rows.count == trial.evidence.tables[0].rows.count:
-            yield Doubt(0.5, "its filter keeps every row")
+    elif trial.tree.args.get("where") and rows.count == trial.evidence.tables[0].rows.count:
+        yield Doubt(0.5, "its filter keeps every row")
     names = [item.alias_or_name for item in trial.tree.args.get("expressions") or []]
     if len(set(names) - {""}) < len([name for name in names if name]):
         yield Doubt(1, "it returns a column twice")

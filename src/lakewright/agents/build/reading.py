@@ -127,15 +127,9 @@ class Reader:
                 spec.name, spec.destination = kind[1] or spec.name or earlier, None
         if len(spec.targets) == 1 and not target.name and (table := phrases.named_table(text)):
             target.name, text = table.value, phrases.without(text, table)
-        if (
-            bare := re.fullmatch(r"[\s\x01,]*[\"'`]?(\w[\w-]*)[\"'`.\s]*", text)
-            if is_answer
-            else None
-        ):
-            if phrases.content_words(bare[1]) and not re.match(
-                r"(?i)(replace|overwrite|none)$", bare[1]
-            ):
-                text = f"call it {bare[1]}"
+        bare = re.fullmatch(r"[\s\x01,]*[\"'`]?(\w[\w-]*)[\"'`.\s]*", text) if is_answer else None
+        if bare and phrases.content_words(bare[1]) - {"replace", "overwrite", "none", "nope"}:
+            text = f"call it {bare[1]}"
         if (named := phrases.new_name(text.replace("\x01", "\0"))) and self._rename(
             named[0].value, named[1], is_first
         ):
