@@ -23,7 +23,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 lock: | $(UV)
-	$(UV) pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+	$(UV) pip compile pyproject.toml --all-extras --group dev --group bench --universal --python-version 3.11 \
 	  --generate-hashes --no-header --no-annotate --quiet --output-file requirements.lock
 
 $(READY): pyproject.toml requirements.lock | $(UV)

@@ -150,7 +150,7 @@ def _require_transformation(spec: Spec, workspace: Workspace, model_question: st
                 "missing_transformation",
                 "How should the data be transformed on the way? Say none to copy it as it is.",
             )
-        target.instruction = ""
+        target.about, target.instruction = target.instruction, ""
 
 
 def _add_copies(spec: Spec, workspace: Workspace) -> None:
@@ -165,7 +165,7 @@ def _add_copies(spec: Spec, workspace: Workspace) -> None:
         elif target.name or not workspace.is_database(target.destination or spec.destination or ""):
             built.append(
                 target.model_copy(
-                    update={"instruction": "Combine the tables, keeping all rows and columns."}
+                    update={"instruction": f"{target.about} Keep all rows and columns.".strip()}
                 )
             )
         else:

@@ -33,7 +33,7 @@ _TABLE = (
 )
 _WRITTEN = re.compile(
     rf"(?:(?:\b(?:into|onto)|[-=]+>|→|\b(?:destination|target|output|result)(?: file| is|:| =)+)\s*"
-    rf"|\b{WRITE_VERB}\b(?:(?!\b(?:join|match|link|compar|relat)).)*\bto\s+"
+    rf"|\b{WRITE_VERB}\b(?:(?!\b(?:join|match|link|compar|relat|column|field)).)*\bto\s+"
     rf"|\b{WRITE_VERB}\s+(?:{RESULT}\s+)?(?:out\s+|back\s+)?(?:in|as|at)\s+"
     rf"|\b(?:save|store|export|write)\b.*\bas\s+"
     rf"|\b(?:create|make|build|produce|generate|replace|overwrite|write)\s+(?:me\s+)?"
@@ -108,6 +108,8 @@ def destinations(mentions: list[Mention], has_source: bool) -> list[Mention]:
         new = [m for m in new if m.written] or new[1:][-1:]
     if any(m.written for m in new):
         new = [m for m in new if m.written or m.location in {n.location for n in new if n.written}]
+    if not has_source and len(mentions) == 1 and mentions[0].exists:
+        return []
     return new or [m for m in mentions if m.written][-1:]
 
 

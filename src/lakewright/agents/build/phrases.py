@@ -11,7 +11,16 @@ from lakewright.catalog.words import STOP_WORDS, words
 from lakewright.connectors.protocol import Mode
 
 _NAME = r"[\"'`]?(?P<name>\w(?:[\w-]|\.(?=\w))*)[\"'`]?"
-_NOT_NAMES = STOP_WORDS | {"table", "new", "file", "database", "result", "results", "rows", "data"}
+_NOT_NAMES = STOP_WORDS - {"s", "t"} | {
+    "table",
+    "new",
+    "file",
+    "database",
+    "result",
+    "results",
+    "rows",
+    "data",
+}
 _NOT_NAMES |= {"csv", "parquet", "json", "jsonl", "sqlite", "duckdb", "well", "name", "same", "one"}
 _NOT_NAMES |= {"called", "named", "containing", "having", "separate", "single", "own", "somewhere"}
 _A = r"(?:(?:an?|the|new|one|single|existing)\s+)*"
@@ -96,7 +105,7 @@ def new_name(text: str) -> tuple[Phrase, bool] | None:
     )
     patterns = (
         rf"\b(?:call|name|rename)\s+{thing}\s+(?:(?:to|as)\s+)?{_NAME}",
-        rf"\b(?:change|set|make)\s+(?P<thing>(?:the|its)\s+(?:\w+\s+)?name(?:\s+of(?:\s+\w+){{1,3}}?)?)\s+(?:to\s+)?{_NAME}",
+        rf"\b(?:change|set|make)\s+(?P<thing>(?:the|its)\s+(?:\w+\s+)?name(?:\s+of(?:\s+\w+){{1,3}}?)?)\s+to\s+{_NAME}",
         rf"\b(?P<thing>(?:table|file|database|its|the)\s+name)\s*(?:should be|is|:|=)\s*{_NAME}",
     )
     for pattern in patterns:

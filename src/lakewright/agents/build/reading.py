@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import PurePath
 
 from lakewright.agents.build import phrases
@@ -62,6 +63,14 @@ class Reader:
         """Take in the locations. A file gives way to its name, a database to \\2, a destination to \\1."""
         spec, workspace = self.spec, self.workspace
         found = find_mentions(text, workspace.folder, workspace.settings)
+        # A source that was given with its folder may be spoken of without it.
+        known = {PurePath(source.location).name: source.location for source in spec.sources}
+        found = [
+            replace(m, location=known[m.location], exists=True)
+            if m.location in known and not m.exists
+            else m
+            for m in found
+        ]
         if asked in _DESTINATION_QUESTIONS:
             written = [m for m in found if not m.read or len(found) == 1][-1:]
         elif asked in _SOURCE_QUESTIONS:
@@ -143,6 +152,10 @@ class Reader:
         in_database = bool(
             spec.destination and not spec.kind and self.workspace.is_database(spec.destination)
         )
+        # In a later turn, "it" is what the user last named: the table, or else a file that is new.
+        if in_database and not (is_first or spec.targets[0].name):
+            at = str(spec.destination)
+            in_database = ":" in at[2:] or (self.workspace.folder / at).exists()
         if (of_table or in_database) and len(spec.targets) == 1:
             if is_first and spec.targets[0].name:
                 return False

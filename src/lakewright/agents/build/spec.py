@@ -27,6 +27,7 @@ class Target(BaseModel):
 
     name: str | None = None
     instruction: str = ""  # how to make it, in the user's words
+    about: str = ""  # their words, when these ask for no transformation
     columns: list[Column] = []
     destination: str | None = None  # where it differs from the specification's
     copy_of: tuple[str, str] | None = None  # location and table, when nothing is transformed
