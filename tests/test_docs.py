@@ -1,0 +1,70 @@
+"""The commands and examples in the docs work as shown, in a copy of examples/shop."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import lakewright
+from lakewright.agents.build.spec_file import read_spec
+from lakewright.cli.main import app
+from lakewright.core.settings import load_settings
+from lakewright.operators import operator, operator_names
+from lakewright.operators.step import Step
+from tests.support.tools import ROOT, cli, write
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(language):
+    for page in PAGES:
+        for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M):
+            marks = [pytest.mark.model] * ("lakewright build" in block)
+            yield pytest.param(block, id=page.stem, marks=marks)
+
+
+@pytest.mark.parametrize("block", list(examples("console")))
+def test_commands(shop, block):
+    for line in block.splitlines():
+        prompt, program, *arguments = shlex.split(line)
+        done = cli(*arguments)
+        assert (prompt, program, done.returncode) == ("$", "lakewright", 0), done.stderr
+
+
+@pytest.mark.parametrize("block", list(examples("python")))
+def test_python(shop, block):
+    exec(block, {})
+    assert lakewright.runs("last").status == "succeeded"
+
+
+@pytest.mark.parametrize("block", list(examples("yaml")))
+def test_plans_and_specifications(shop, block):
+    path = Path(write("example.yaml", block))
+    if block.startswith("version"):
+        assert lakewright.run(path).result.rows
+    else:
+        assert read_spec(path, Path.cwd()).targets
+
+
+def test_the_settings_shown_are_the_defaults():
+    defaults = load_settings()
+    (block,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.S)
+    write("lakewright.toml", block)
+    shown = load_settings(env="test")
+    assert (shown.limits, shown.records) == (defaults.limits, defaults.records)
+
+
+def test_every_command_and_operator_is_documented():
+    commands, plans = ((ROOT / f"docs/{name}.md").read_text() for name in ("commands", "plans"))
+    for command in app.registered_commands:
+        assert f"| `lakewright {command.callback.__name__}" in commands
+    for name in operator_names():
+        (row,) = re.findall(rf"^\| `{name}` \|.*", plans, re.M)
+        assert all(f"`{key}`" in row for key in operator(name).model_fields.keys() - Step.model_fields.keys())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
