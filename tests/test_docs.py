@@ -61,7 +61,10 @@ def test_every_command_and_operator_is_documented():
         assert f"| `lakewright {command.callback.__name__}" in commands
     for name in operator_names():
         (row,) = re.findall(rf"^\| `{name}` \|.*", plans, re.M)
-        assert all(f"`{key}`" in row for key in operator(name).model_fields.keys() - Step.model_fields.keys())
+        assert all(
+            f"`{key}`" in row
+            for key in operator(name).model_fields.keys() - Step.model_fields.keys()
+        )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

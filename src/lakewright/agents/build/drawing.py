@@ -106,7 +106,7 @@ def _prompt(
 
 
 def _asking(tables: list[str], instruction: str, columns: Sequence[object] = ()) -> Message:
-    values = {"conversation": "", "notes": "", "name": None}
+    values = {"conversation": "", "notes": "", "name": None, "joins": None}
     return Message(
         "user", render("request", tables=tables, instruction=instruction, columns=columns, **values)
     )

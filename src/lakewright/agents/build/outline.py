@@ -38,9 +38,8 @@ def split_outline(text: str) -> tuple[str, list[Target]]:
             position += 1
         elif heading := _heading(prose):
             start, name = heading
-            about = " ".join(
-                line.strip("# ") for line in prose[start:] if not _LIST_START.match(line)
-            )
+            said = (line.strip("# ") for line in prose[start:] if not _LIST_START.match(line))
+            about = " ".join(f"{line}:" if re.fullmatch(_NAME, line) else line for line in said)
             targets.append(Target(name=name, instruction=about.strip(), columns=columns))
             # A heading may also say where the table goes, so one that holds a path stays.
             prose[start:] = [line for line in prose[start:] if re.search(r"\w\.\w|://", line)] + [

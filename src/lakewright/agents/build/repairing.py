@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 
 from lakewright.agents.build import library
 from lakewright.agents.build.doubts import SERIOUS, Doubt
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.workspace import Workspace
+from lakewright.catalog.links import overlaps
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice
 from lakewright.core.rows import Rows
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
 from lakewright.operators.check import Check
+from lakewright.operators.sql import Sql
 
 REPAIRS = 3
+_MOST_JOINS = 40
 
 
 def write_by_repairing(writing: Writing) -> Draft:
@@ -70,20 +74,29 @@ def _prompt(writing: Writing) -> list[Message]:
     described = {name.lower(): columns for name, columns in spec.described.items()}
     conversation = writing.conversation[-budget // 3 :]
     room = budget - len(conversation) - len(target.model_dump_json())
-    shown = []
+    shown: dict[str, str] = {}
     for table in writing.most_relevant():
         columns = described.get(table.profile.name.lower(), [])
         texts = (writing.briefing.full(table, columns, detail) for detail in (5, 1, 0))
         if text := next((t for t in texts if len(t) <= room // 2), None):
-            shown.append(text + "\n")
+            if (
+                isinstance(step := writing.workspace.steps[table.id], Sql)
+                and len(step.query) < room // 4
+            ):
+                text += f"\nIt is an earlier target, made by:\n{step.query}"
+            shown[table.id] = text + "\n"
             room -= len(text)
+    tables = [
+        table for table in writing.tables if table.id in shown
+    ]  # in one order, for every target
     wanted = library.features(
         target.instruction, [c for t in writing.tables for c in t.columns], [], []
     )
     examples = library.similar(wanted, 2, several_tables=len(writing.tables) > 1)
     request = render(
         "request",
-        tables=shown,
+        tables=[shown[table.id] for table in tables],
+        joins=list(islice(overlaps(tables), _MOST_JOINS)),
         conversation=conversation,
         notes=spec.file_notes,
         name=target.name,
