@@ -4,6 +4,8 @@ import shutil
 import uuid
 
 import psycopg
+import pymongo
+import pymysql
 import pytest
 
 from lakewright.core import secrets
@@ -11,7 +13,7 @@ from tests.support import servers, stores
 from tests.support.tools import ROOT
 
 _PROVIDER_VARIABLE = re.compile(
-    r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AWS|OLLAMA)_|PG[A-Z]|LAKEWRIGHT_(HOME|MODEL)"
+    r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AWS|OLLAMA)_|PG[A-Z]|HF_TOKEN|LAKEWRIGHT_(HOME|MODEL)"
 )
 
 
@@ -74,9 +76,54 @@ def login(postgresql):
     return user, password, address
 
 
+@pytest.fixture(scope="session")
+def mariadb_port():
+    with servers.mariadb() as port:
+        yield port
+
+
+@pytest.fixture
+def mysql(mariadb_port):
+    name = f"d{uuid.uuid4().hex[:12]}"
+    with pymysql.connect(host="127.0.0.1", port=mariadb_port, user="root") as connection:
+        connection.query(f"create database {name}")
+    return stores.Store("mysql", f"mysql://root@127.0.0.1:{mariadb_port}/{name}")
+
+
+@pytest.fixture(scope="session")
+def mongodb_port():
+    with servers.mongodb() as port:
+        yield port
+
+
+@pytest.fixture
+def mongodb(mongodb_port):
+    url = f"mongodb://127.0.0.1:{mongodb_port}/d{uuid.uuid4().hex[:12]}"
+    with pymongo.MongoClient(url, uuidRepresentation="standard") as client:
+        yield stores.Store("mongodb", url, client.get_database())
+        client.drop_database(client.get_database())
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    with servers.s3() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3(s3_endpoint, monkeypatch):
+    """A prefix of its own in the bucket `tests`."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    return stores.Store(
+        "s3", f"s3://tests/{uuid.uuid4().hex[:12]}/", servers.s3_client(s3_endpoint)
+    )
+
+
 def _store(request):
     kind = request.param
-    is_file = kind in (*stores.FILES, "sqlite", "duckdb")
+    if kind == "dlt":
+        return stores.Store(kind, "dlt://duckdb/raw")
+    is_file = kind in (*stores.FILES, "sqlite", "duckdb", "xlsx")
     return stores.Store(kind, f"store.{kind}") if is_file else request.getfixturevalue(kind)
 
 

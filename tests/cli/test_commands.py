@@ -76,5 +76,8 @@ def test_a_conversation_at_a_terminal(shop):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, lakewright.cli.main; print(*sorted({'pyarrow', 'duckdb', 'pydantic'} & set(sys.modules)))"
+    script = (
+        "import sys, lakewright.cli.main; print(*sorted({'pyarrow', 'duckdb', 'pydantic'} & "
+        "set(sys.modules)))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

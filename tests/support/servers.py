@@ -1,19 +1,27 @@
 """Real servers for the tests, on loopback, from programs that are here or can be installed."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
+import boto3
+import filelock
+import pymongo
+import pymysql
 import pytest
+from botocore.config import Config
 
 IS_ROOT = os.geteuid() == 0
 # As root, servers run as nobody, who may not be able to read the checkout.
 TOOLS = Path("/opt/lakewright-test-servers") if IS_ROOT else Path(__file__).parents[2] / ".tools"
 AS_NOBODY = {"user": "nobody"} if IS_ROOT else {}
+MARIADB = "mariadb-server-core mariadb-client-core"  # the programs, with no service
 
 
 def free_port():
@@ -22,24 +30,25 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def program(name, conda, debian=None):
+def program(name, conda=None, debian=None):
     """Find a program or install it. If neither works, skip; in CI, fail."""
-    debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
 
     def find():
-        folders = [os.environ["PATH"], TOOLS / conda / "bin", "/usr/sbin", *debian_folders]
+        debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        folders = [os.environ["PATH"], TOOLS / str(conda) / "bin", "/usr/sbin", *debian_folders]
         return shutil.which(name, path=os.pathsep.join(map(str, folders)))
 
     problem = "there is no micromamba, and apt needs root"
     installers = []
-    if shutil.which("micromamba"):
+    if conda and shutil.which("micromamba"):
         installers.append(f"micromamba create -qy -p '{TOOLS / conda}' -c conda-forge {conda}")
     if debian and IS_ROOT and shutil.which("apt-get"):
         # A runlevel that is not a real one keeps the package from starting its own server.
         installers.append(f"apt-get update -q && RUNLEVEL=1 apt-get install -qy {debian}")
-    while not find() and installers:
-        problem = subprocess.run(installers.pop(0), shell=True, capture_output=True).stderr[-500:]
-        debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    with filelock.FileLock(Path(tempfile.gettempdir()) / f"lakewright-install-{os.geteuid()}.lock"):
+        while not find() and installers:
+            done = subprocess.run(installers.pop(0), shell=True, capture_output=True)
+            problem = done.stderr[-500:]
     if found := find():
         return Path(found).resolve()
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed: {problem}")
@@ -72,3 +81,150 @@ def postgres():
             yield port
         finally:
             call("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextlib.contextmanager
+def running(command, folder, is_ready, **how):
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, **how) as server,
+    ):
+        try:
+            give_up = time.monotonic() + 90
+            while True:
+                try:
+                    is_ready()
+                    break
+                except Exception:
+                    if server.poll() is not None or time.monotonic() > give_up:
+                        pytest.fail(
+                            f"{command[0]} did not start: {(folder / 'log').read_text()[-2000:]}"
+                        )
+                    time.sleep(0.2)
+            yield
+        finally:
+            server.kill()
+
+
+@contextlib.contextmanager
+def mariadb():
+    """Yields the port. `root` has no password."""
+    program("my_print_defaults", debian=MARIADB)
+    server, port = program("mariadbd", debian=MARIADB), free_port()
+    with data_folder() as folder:
+        usual = ["--no-defaults", f"--datadir={folder}/data", "--innodb-flush-log-at-trx-commit=0"]
+        install = [
+            program("mariadb-install-db", debian=MARIADB),
+            *usual,
+            "--skip-test-db",
+            "--force",
+        ]
+        subprocess.run(
+            [*install, "--auth-root-authentication-method=normal"],
+            check=True,
+            capture_output=True,
+            cwd=folder,
+            **AS_NOBODY,
+        )
+        command = [
+            server,
+            *usual,
+            "--bind-address=127.0.0.1",
+            f"--port={port}",
+            f"--socket={folder}/socket",
+            "--default-time-zone=+09:00",
+        ]
+        with running(
+            command,
+            folder,
+            lambda: pymysql.connect(host="127.0.0.1", port=port, user="root").close(),
+            **AS_NOBODY,
+        ):
+            yield port
+
+
+@contextlib.contextmanager
+def mongodb(replica_set=False):
+    """Yields the port."""
+    server, port = program("mongod", "mongodb"), free_port()
+
+    def is_ready():
+        with pymongo.MongoClient(
+            "127.0.0.1", port, directConnection=True, timeoutMS=2000
+        ) as client:
+            hello = client.admin.command("hello")
+            if replica_set and "setName" not in hello:
+                members = [{"_id": 0, "host": f"127.0.0.1:{port}"}]
+                client.admin.command("replSetInitiate", {"_id": "set", "members": members})
+            assert hello["isWritablePrimary"]
+
+    with data_folder() as folder:
+        command = [
+            server,
+            "--dbpath",
+            folder,
+            "--bind_ip",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--nounixsocket",
+        ]
+        with running([*command, *["--replSet", "set"] * replica_set], folder, is_ready):
+            yield port
+
+
+def s3_client(endpoint):
+    return boto3.client(
+        "s3",
+        endpoint_url=endpoint,
+        aws_access_key_id="dummy",
+        aws_secret_access_key="dummy",
+        region_name="us-east-1",
+        config=Config(
+            retries={"total_max_attempts": 1},
+            read_timeout=10,
+            request_checksum_calculation="when_required",
+        ),
+    )
+
+
+@contextlib.contextmanager
+def s3():
+    """Yields the endpoint of a SeaweedFS whose key and secret are both "dummy"."""
+    server = program("weed", "seaweedfs")
+    services = ["master", "volume", "filer", "s3"]
+    with contextlib.ExitStack() as held:  # all at once, so that no two are the same
+        sockets = {
+            f"{s}.port{grpc}": held.enter_context(socket.create_server(("127.0.0.1", 0)))
+            for s in services
+            for grpc in ("", ".grpc")
+        }
+        ports = {name: bound.getsockname()[1] for name, bound in sockets.items()}
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+
+    def is_ready():
+        client = s3_client(endpoint)
+        with contextlib.suppress(client.exceptions.ClientError):
+            client.create_bucket(Bucket="tests")
+        client.put_object(Bucket="tests", Key="ready", Body=b"yes")
+
+    with data_folder() as folder:
+        login = {
+            "name": "test",
+            "credentials": [{"accessKey": "dummy", "secretKey": "dummy"}],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        (folder / "s3.json").write_text(json.dumps({"identities": [login]}))
+        flags = (
+            "-ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64"
+        )
+        flags += " -volume.max=200 -s3 -s3.port.iceberg=0 -s3.config=s3.json"
+        command = [
+            server,
+            "server",
+            f"-dir={folder}",
+            *flags.split(),
+            *(f"-{k}={v}" for k, v in ports.items()),
+        ]
+        with running(command, folder, is_ready):
+            yield endpoint

@@ -4,24 +4,30 @@ import contextlib
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 import duckdb
 import psycopg
+import pymysql
 
 import lakewright
 from tests.support.tools import parquet, plan, rows, step
 
-FILES = ["csv", "tsv", "parquet", "jsonl", "json"]
-SQL = ["sqlite", "duckdb", "postgresql"]
-ALL = FILES + SQL
+FILES = ["csv", "tsv", "parquet", "jsonl", "json", "csv.gz"]
+SQL = ["sqlite", "duckdb", "postgresql", "mysql"]
+ALL = [*FILES, *SQL, "xlsx", "mongodb", "s3", "dlt"]
 
 
 @dataclass
 class Store:
     kind: str
     location: str
+    client: Any = None  # the driver of a system that has no SQL
 
     def place(self, table="t"):
+        if self.kind == "dlt":
+            return {"table": table, "options": {"credentials": str(Path("wh.duckdb").absolute())}}
         return {} if self.kind in FILES else {"table": table}
 
     def plan(self, source, extract=None, name="test", **load):
@@ -31,33 +37,54 @@ class Store:
             name=name,
         )
 
-    def load(self, columns, overwrite=False, **options):
+    def load(self, columns, overwrite=False, verify="totals", **options):
         return lakewright.run(
-            self.plan(parquet("in.parquet", columns), **options), overwrite=overwrite
+            self.plan(parquet("in.parquet", columns), **options), overwrite=overwrite, verify=verify
         )
 
     def read(self, table="t"):
         extract = step("t", "extract", source=self.location, **self.place(table))
-        return lakewright.run(plan(extract)).to_arrow()
+        if self.kind == "dlt":
+            extract = step("t", "extract", source="wh.duckdb", table=f"raw.{table}")
+        found = lakewright.run(plan(extract)).to_arrow()
+        return found.select([name for name in found.column_names if name != "_id"])
 
     def rows(self, table="t"):
         return sorted(rows(self.read(table)), key=repr)
 
     def drop(self):
-        if self.kind in FILES:
+        if self.kind in (*FILES, "xlsx"):
             Path(self.location).unlink()
+        elif self.kind == "mongodb":
+            self.client.t.drop()
+        elif self.kind == "s3":
+            self.client.delete_object(
+                Bucket="tests", Key=urlsplit(self.location).path[1:] + "t.parquet"
+            )
+        elif self.kind == "dlt":
+            Store("duckdb", "wh.duckdb").sql("drop table raw.t")
         else:
             self.sql("drop table t")
 
     def sql(self, *statements):
         """Run statements through the system's own driver, and return the last one's rows."""
+        url = urlsplit(self.location)
         connect = {
             "sqlite": lambda: sqlite3.connect(self.location, isolation_level=None),
             "duckdb": lambda: duckdb.connect(self.location),
             "postgresql": lambda: psycopg.connect(self.location, autocommit=True),
+            "mysql": lambda: pymysql.connect(
+                host="127.0.0.1",
+                port=url.port,
+                user="root",
+                database=url.path[1:],
+                autocommit=True,
+                sql_mode="ANSI_QUOTES",
+            ),
         }
         with contextlib.closing(connect[self.kind]()) as connection:
+            cursor = connection.cursor()
             for statement in statements:
-                cursor = connection.execute(statement)
+                cursor.execute(statement)
                 found = list(cursor.fetchall()) if cursor.description else None
             return found

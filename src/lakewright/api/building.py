@@ -15,7 +15,7 @@ from lakewright.agents.build.spec import Spec
 from lakewright.agents.build.spec_file import read_spec
 from lakewright.agents.build.workspace import Workspace
 from lakewright.api.inputs import PathLike, SourceLike, as_location, is_location
-from lakewright.api.plans import admit, execute
+from lakewright.api.plans import Running, admit, execute, require_known_verification
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageError
 from lakewright.core.names import digest, identifier
@@ -43,6 +43,7 @@ def build(
     yes: bool = False,
     save: PathLike | None = None,
     overwrite: bool = False,
+    verify: str = "totals",
     model: str | Model | None = None,
     share: str | None = None,
     continue_: str | None = None,
@@ -57,6 +58,7 @@ def build(
     Questions take their answers from ``answers``, then from ``ask``; with neither, ``NeedsInput``
     is raised, and ``continue_`` with its record's ``run_id`` takes the conversation up again.
     """
+    require_known_verification(verify)
     if share not in (None, "samples", "schema"):
         raise UsageError("bad_share", f"--share is samples or schema, not '{share}'.")
     if not (request.strip() or spec or continue_):
@@ -112,15 +114,8 @@ def build(
             record.files.append(os.fspath(save or plan_file))
         if verdict:
             record.result = None
-            execute(
-                plan,
-                record,
-                settings,
-                {},
-                overwrite or bool(assembly.spec.overwrite),
-                max_rows,
-                progress,
-            )
+            how = Running(overwrite or bool(assembly.spec.overwrite), verify, max_rows, progress)
+            execute(plan, record, settings, {}, how)
         else:
             record.status = "planned"
     return record
@@ -189,7 +184,7 @@ def _present(
     for name in secrets.REFERENCE.findall(str(record.plan)):
         if name not in os.environ:
             message = (
-                f"The password you typed is ${{{name}}} in the plan. Set {name} to run it again."
+                f"The secret you typed is ${{{name}}} in the plan. Set {name} to run it again."
             )
             record.warn([Notice("password_lifted", None, message)])
     record.previews = {}

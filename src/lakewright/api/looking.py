@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from lakewright.api.inputs import SourceLike, as_location
 from lakewright.catalog.catalog import Catalog
-from lakewright.connectors import open_source
+from lakewright.connectors import open_source, preview_rows, read_first
 from lakewright.connectors.protocol import Source
+from lakewright.core.errors import Notice
 from lakewright.core.locations import locate
 from lakewright.core.progress import Progress, silent
-from lakewright.core.rows import Rows, first_rows
+from lakewright.core.rows import Rows
 from lakewright.core.settings import load_settings
 from lakewright.engine.history import find_record, list_records, recording
 from lakewright.engine.record import DEFAULT_ROWS, Record
@@ -45,7 +46,11 @@ def peek(
         profile = catalog.profile(location, table)
         record.tables = [profile]
         record.warn(profile.warnings)
-        head = Rows.write(Path(scratch) / "head", first_rows(opened.read(profile.name), limit))
+        if profile.is_sample:
+            message = f"Only the first {profile.row_count:,} rows were read; there may be more."
+            record.warn([Notice("sampled", None, message)])
+        limit = min(limit, preview_rows(opened) or limit)
+        head = Rows.write(Path(scratch) / "head", read_first(opened, profile.name, limit))
         record.show_sample(head.to_arrow(), profile.row_count, lambda: _whole(opened, profile.name))
     return record
 

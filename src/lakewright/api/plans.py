@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from lakewright.api.inputs import (
     is_location,
     plan_folder,
 )
-from lakewright.connectors import open_destination, open_source, pick_table
-from lakewright.core import disk
+from lakewright.connectors import holds_tables, open_destination, open_source, pick_table
+from lakewright.connectors.filesets import FILE_SETS, travels_as_files
+from lakewright.core import disk, secrets
 from lakewright.core.errors import LakewrightError, PlanRefused, UsageError, missing_extra
 from lakewright.core.locations import locate
 from lakewright.core.names import digest, identifier
@@ -26,10 +28,21 @@ from lakewright.engine.history import recording
 from lakewright.engine.job import Run
 from lakewright.engine.record import Record
 from lakewright.engine.schedule import run_locally
-from lakewright.plan.checker import check_plan
+from lakewright.plan.checker import check_plan, promises
 from lakewright.plan.plan import Plan, Value, bind_params
 
 ENGINES = ("local", "kubeflow-local")
+
+
+@dataclass(frozen=True)
+class Running:
+    """What the caller chose for one run of a plan."""
+
+    overwrite: bool
+    verify: str
+    max_rows: int | None
+    progress: Progress
+    on: str = "local"
 
 
 def run(
@@ -39,15 +52,18 @@ def run(
     env: str | None = None,
     params: Mapping[str, Value] | None = None,
     overwrite: bool = False,
+    verify: str = "totals",
     max_rows: int | None = None,
     progress: Progress = silent,
 ) -> Record:
     """Check a plan, run it, and publish its loads."""
     if on not in ENGINES:
         raise UsageError("unknown_engine", f"A plan runs on {' or '.join(ENGINES)}, not '{on}'.")
+    require_known_verification(verify)
     settings = load_settings(plan_folder(plan), env)
     with recording("run", settings) as record:
-        execute(as_plan(plan), record, settings, params or {}, overwrite, max_rows, progress, on)
+        how = Running(overwrite, verify, max_rows, progress, on)
+        execute(as_plan(plan), record, settings, params or {}, how)
     return record
 
 
@@ -59,16 +75,22 @@ def check(plan: PlanLike, *, env: str | None = None) -> Record:
 
 
 def compile(
-    plan: PlanLike, out: PathLike, *, image: str | None = None, env: str | None = None
+    plan: PlanLike,
+    out: PathLike,
+    *,
+    image: str | None = None,
+    env: str | None = None,
+    verify: str = "totals",
 ) -> Record:
     """Write a plan as a Kubeflow Pipelines v2 YAML."""
+    require_known_verification(verify)
     with recording("compile") as record:
         settings, parsed = load_settings(plan_folder(plan), env), as_plan(plan)
         admit(parsed, record, settings, runs_here=False)
         if not isinstance(plan, Plan | Mapping) and Path(plan).resolve() == Path(out).resolve():
             raise UsageError("bad_output", f"{out} is the plan itself. Choose another name.")
         kubeflow = _kubeflow()
-        text = kubeflow.compile_plan(parsed, settings, image)
+        text = kubeflow.compile_plan(parsed, settings, image, verify)
         record.warn(kubeflow.cluster_warnings(parsed, settings, image))
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         disk.write_text(Path(out), text)
@@ -85,20 +107,30 @@ def copy(
     mode: str = "replace",
     key: str | Sequence[str] = (),
     cursor: str | None = None,
+    lookback: str | int | None = None,
     options: Mapping[str, Any] | None = None,
+    to_options: Mapping[str, Any] | None = None,
     env: str | None = None,
     overwrite: bool = False,
+    verify: str = "totals",
     max_rows: int | None = None,
     progress: Progress = silent,
 ) -> Record:
-    """Copy one table: an extract and a load. ``as_`` names the new table."""
+    """Copy one table: an extract and a load. ``as_`` names the new table. ``options`` are
+    for the source, and ``to_options`` for the destination."""
+    require_known_verification(verify)
+    reading, writing = secrets.lift_options(options or {}), secrets.lift_options(to_options or {})
     settings, here = load_settings(env=env), Path.cwd()
     with recording("copy", settings) as record:
         origin, target = as_location(source, record.folder), as_location(destination, record.folder)
         try:
-            location = locate(origin, here, settings, options)
+            location = locate(origin, here, settings, reading)
+            if travels_as_files(location, table, locate(target, here, settings, writing)):
+                writing["format"] = "files"
+                reading |= {"format": "files"} if location.kind in FILE_SETS and not table else {}
+                location = locate(origin, here, settings, reading)
             opened = open_source(location)
-            in_database = open_destination(locate(target, here, settings)).in_place
+            in_database = holds_tables(open_destination(locate(target, here, settings, writing)))
         except LakewrightError as error:
             raise PlanRefused([error.notice]) from None
         name = pick_table(opened, location, table)
@@ -107,13 +139,15 @@ def copy(
         extract = {
             "source": origin,
             "table": table and name,
-            "options": dict(options or {}),
+            "options": reading,
             "cursor": cursor,
+            "lookback": lookback,
         }
         load = {
             "destination": target,
             "table": (as_ or name.rsplit(".", 1)[-1]) if in_database else None,
             "mode": mode,
+            "options": writing,
             "key": [key] if isinstance(key, str) else list(key),
         }
         steps = [
@@ -121,39 +155,46 @@ def copy(
             {"id": "load", "op": "load", "inputs": ["extract"], **load},
         ]
         data = {"version": 1, "name": f"copy_{identifier(name)}_{digest(identity)}", "steps": steps}
-        execute(Plan.from_dict(data, here), record, settings, {}, overwrite, max_rows, progress)
+        how = Running(overwrite, verify, max_rows, progress)
+        execute(Plan.from_dict(data, here), record, settings, {}, how)
     return record
 
 
 def admit(plan: Plan, record: Record, settings: Settings, runs_here: bool = True) -> None:
     record.set_plan(plan)
     record.warn(check_plan(plan, settings, runs_here=runs_here))
+    record.promises = promises(plan, settings)
+
+
+def require_known_verification(verify: str) -> None:
+    if verify not in ("totals", "full"):
+        raise UsageError("bad_verify", f"--verify is totals or full, not '{verify}'.")
 
 
 def execute(
-    plan: Plan,
-    record: Record,
-    settings: Settings,
-    params: Mapping[str, Value],
-    overwrite: bool,
-    max_rows: int | None,
-    progress: Progress,
-    on: str = "local",
+    plan: Plan, record: Record, settings: Settings, params: Mapping[str, Value], how: Running
 ) -> None:
     admit(plan, record, settings)
     record.params = bind_params(plan.params, params)
     record.save()
     shared = Run(
-        str(record.run_id), plan.name, plan.folder, settings, record.params, overwrite, progress
+        str(record.run_id),
+        plan.name,
+        plan.folder,
+        settings,
+        record.params,
+        how.overwrite,
+        how.progress,
+        verify=how.verify,
     )
-    if on == "local":
+    if how.on == "local":
         run_locally(plan, shared, record)
     else:
         _kubeflow()
         from lakewright.export.kubeflow_local import run_compiled
 
         run_compiled(plan, shared, record)
-    record.show_output(max_rows)
+    record.show_output(how.max_rows)
 
 
 def _kubeflow() -> Any:

@@ -9,10 +9,10 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from lakewright.catalog.profile import ColumnProfile, profile_columns
-from lakewright.connectors import open_source, pick_table
-from lakewright.connectors.protocol import Database, Keys
+from lakewright.connectors import open_source, pick_table, preview_rows, read_first
+from lakewright.connectors.protocol import Keys, Outlined
 from lakewright.core import disk
-from lakewright.core.errors import Notice
+from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress, silent
@@ -28,6 +28,7 @@ class TableProfile(BaseModel):
     columns: list[ColumnProfile]
     keys: Keys
     warnings: list[Notice] = []
+    is_sample: bool = False  # only the first ``row_count`` rows were read
 
     def column(self, name: str) -> ColumnProfile | None:
         return next((c for c in self.columns if c.name.lower() == name.lower()), None)
@@ -42,37 +43,60 @@ class Catalog:
     def __init__(self, settings: Settings, progress: Progress = silent) -> None:
         self._settings = settings
         self._progress = progress
+        self._seen: dict[str, TableProfile] = {}  # of sources that cannot say when they change
 
     def outline(self, location: Location) -> dict[str, list[str]]:
         """Each table's column names. A database gives them without reading any rows."""
         source = open_source(location)
-        if isinstance(source, Database):
+        if isinstance(source, Outlined):
             return source.outline()
-        return {t: [c.name for c in self.profile(location, t).columns] for t in source.tables()}
+        tables = source.tables()
+        return {table: self._columns(location, table, len(tables) == 1) for table in tables}
+
+    def _columns(self, location: Location, table: str, is_alone: bool) -> list[str]:
+        try:
+            return [column.name for column in self.profile(location, table).columns]
+        except LakewrightError:
+            if is_alone:
+                raise
+            return []  # one sheet that cannot be read must not hide the others
 
     def profile(self, location: Location, table: str | None = None) -> TableProfile:
         warnings: dict[Notice, None] = {}
         source = open_source(location, lambda c, m: warnings.setdefault(Notice(c, None, m)))
         table = pick_table(source, location, table)
-        identity = [_CACHE_VERSION, location.kind, location.url, location.options, table]
+        identity = [
+            _CACHE_VERSION,
+            location.kind,
+            location.format,
+            location.url,
+            location.options,
+            table,
+        ]
         name = digest(json.dumps(identity, sort_keys=True, default=str), 32)
         path = self._settings.home("catalog") / f"{name}.json"
-        fingerprint = source.fingerprint(table)
+        if name in self._seen:
+            return self._seen[name]
+        fingerprint, limit = source.fingerprint(table), preview_rows(source)
         if (cached := _read(path)) and cached.fingerprint == fingerprint:
             return cached.profile
 
         self._progress(Event(f"profile {table}", "reading"))
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            rows = Rows.write(Path(scratch) / "rows.arrow", source.read(table))
-            columns = profile_columns(rows)
+            batches = read_first(source, table, limit) if limit else source.read(table)
+            rows = Rows.write(Path(scratch) / "rows.arrow", batches)
+            columns = profile_columns(rows) if rows.schema.names else []
         profile = TableProfile(
             name=table,
             row_count=rows.count,
             columns=columns,
             keys=source.keys(table),
             warnings=list(warnings),
+            is_sample=rows.count == limit,
         )
-        if fingerprint is not None:
+        if fingerprint is None:
+            self._seen[name] = profile
+        else:
             disk.write_text(
                 path, _Cached(fingerprint=fingerprint, profile=profile).model_dump_json()
             )

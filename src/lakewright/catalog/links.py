@@ -32,7 +32,7 @@ class Table:
 
     @property
     def is_complete(self) -> bool:
-        return self.rows.count == self.profile.row_count
+        return self.rows.count == self.profile.row_count and not self.profile.is_sample
 
 
 def named_values(table: Table, text: str) -> dict[str, list[str]]:

@@ -93,7 +93,7 @@ class Rows:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         result, table, room = self.result, _table(), options.max_width
         cells = [[_cell(value) for value in row] for row in self.rows]
-        widest = max(_CELL_WIDTH, room // len(result.columns) - 3)
+        widest = max(_CELL_WIDTH, room // max(len(result.columns), 1) - 3)
         for position, (name, kind) in enumerate(zip(result.columns, result.types, strict=True)):
             width = max(_cell(name).cell_len, len(kind), *(row[position].cell_len for row in cells))
             room -= min(width, widest) + 3
@@ -128,6 +128,11 @@ def _steps(record: Record) -> Table:
 def _effects(record: Record) -> Text:
     reads = [labelled("reads", "bold", place, "   ") for place in record.reads]
     writes = [labelled("writes", "bold", place, "  ") for place in record.writes or ["nothing"]]
+    loads = [step.id for step in record.steps if step.op == "load"]
+    promises = [record.promises.get(load) for load in loads]
+    for position in reversed(range(len(promises))):  # once, under the last write that it covers
+        if (promise := promises[position]) and promise not in promises[position + 1 : position + 2]:
+            writes.insert(position + 1, _plain(f"        {promise}", "dim"))
     return Text("\n").join([*reads, *writes])
 
 
@@ -146,7 +151,12 @@ def _profile(profile: TableProfile) -> Group:
         rows.append([column.name, column.type, f"{column.nulls:,}", distinct, ends, common])
     keys = [f"primary key ({', '.join(profile.keys.primary)})"] if profile.keys.primary else []
     keys += [f"({', '.join(key.columns)}) refers to {key.table}" for key in profile.keys.foreign]
-    title = _plain("; ".join([f"{profile.name}: {profile.row_count:,} rows", *keys]), "bold")
+    title = _plain(
+        "; ".join(
+            [f"{profile.name}: {'the first ' * profile.is_sample}{profile.row_count:,} rows", *keys]
+        ),
+        "bold",
+    )
     return Group(
         title, _grid(["column", "type", "nulls", "distinct", "range", "frequent"], rows), Text()
     )

@@ -75,6 +75,7 @@ def build(
         Option(metavar="samples|schema", help="With schema, no value reaches the model."),
     ] = None,
     overwrite: o.Overwrite = False,
+    verify: o.Verify = "totals",
     env: o.Env = None,
     max_rows: o.MaxRows = None,
     as_json: o.Json = False,
@@ -89,6 +90,7 @@ def build(
             yes=yes,
             save=save,
             overwrite=overwrite,
+            verify=verify,
             model=model,
             share=share,
             continue_=continue_,
@@ -109,6 +111,7 @@ def run(
         list[str] | None, Option(metavar="K=V", help="Set one of the plan's params.")
     ] = None,
     overwrite: o.Overwrite = False,
+    verify: o.Verify = "totals",
     env: o.Env = None,
     max_rows: o.MaxRows = None,
     as_json: o.Json = False,
@@ -121,6 +124,7 @@ def run(
             env=env,
             params=o.pairs(param, "--param"),
             overwrite=overwrite,
+            verify=verify,
             max_rows=max_rows,
             progress=terminal.progress,
         )
@@ -145,8 +149,15 @@ def copy(
     cursor: Annotated[
         str | None, Option(metavar="C", help="Read only rows that are new by this column.")
     ] = None,
+    lookback: Annotated[
+        str | None, Option(metavar="WINDOW", help="Reread this far behind the cursor, such as 2h.")
+    ] = None,
     option: o.ReadOptions = None,
+    to_option: Annotated[
+        list[str] | None, Option(metavar="K=V", help="An option for the destination.")
+    ] = None,
     overwrite: o.Overwrite = False,
+    verify: o.Verify = "totals",
     env: o.Env = None,
     max_rows: o.MaxRows = None,
     as_json: o.Json = False,
@@ -161,9 +172,12 @@ def copy(
             mode=mode,
             key=[name.strip() for names in key or [] for name in names.split(",")],
             cursor=cursor,
-            options=o.read_options(option),
+            lookback=int(lookback) if lookback and lookback.isdigit() else lookback,
+            to_options=o.connector_options(to_option, "--to-option"),
+            options=o.connector_options(option),
             env=env,
             overwrite=overwrite,
+            verify=verify,
             max_rows=max_rows,
             progress=terminal.progress,
         )
@@ -184,7 +198,7 @@ def peek(
         record = lakewright.peek(
             source,
             table=table,
-            options=o.read_options(option),
+            options=o.connector_options(option),
             env=env,
             max_rows=max_rows,
             progress=terminal.progress,
@@ -199,12 +213,13 @@ def compile(
     image: Annotated[
         str | None, Option("--image", metavar="IMAGE", help="The image that tasks run in.")
     ] = None,
+    verify: o.Verify = "totals",
     env: o.Env = None,
     as_json: o.Json = False,
 ) -> None:
     """Compile a plan for Kubeflow Pipelines."""
     with _terminal(as_json) as terminal:
-        terminal.show(lakewright.compile(plan, out, image=image, env=env))
+        terminal.show(lakewright.compile(plan, out, image=image, env=env, verify=verify))
 
 
 @app.command()

@@ -16,7 +16,12 @@ Env = Annotated[str | None, Option(metavar="NAME", help="Use this environment's 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Allow changing a table or file that another plan made.")
 ]
-Table = Annotated[str | None, Option(metavar="T", help="The table to read from a database.")]
+Verify = Annotated[
+    str, Option(metavar="totals|full", help="With full, read back and compare every value.")
+]
+Table = Annotated[
+    str | None, Option(metavar="T", help="The table, collection, sheet or split to read.")
+]
 ReadOptions = Annotated[
     list[str] | None,
     Option(
@@ -32,9 +37,15 @@ def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
     return dict(item.split("=", 1) for item in items or [])
 
 
-def read_options(items: list[str] | None) -> dict[str, Any]:
-    options: dict[str, Any] = pairs(items, "--option")
-    if "text" in options:
+def connector_options(items: list[str] | None, flag: str = "--option") -> dict[str, Any]:
+    """A dot nests, as in headers.Accept=text/csv."""
+    options: dict[str, Any] = {}
+    for key, value in pairs(items, flag).items():
+        group, dot, inner = key.partition(".")
+        if dot and not isinstance(options.setdefault(group, {}), dict):
+            raise UsageError("usage", f"{flag} sets both '{group}' and '{key}'. Remove one.")
+        (options[group] if dot else options)[inner or key] = value
+    if isinstance(options.get("text"), str):
         options["text"] = options["text"].split(",")
     if options.get("separator") in ("\\t", "tab"):
         options["separator"] = "\t"

@@ -4,26 +4,45 @@ from __future__ import annotations
 
 from typing import Any
 
-from lakewright.connectors.protocol import Database, Destination, Source, Warn, ignore
+from lakewright.connectors.protocol import (
+    Database,
+    Destination,
+    Picks,
+    Sampled,
+    Source,
+    Warn,
+    WritesThrough,
+    ignore,
+)
 from lakewright.core import plugins
 from lakewright.core.errors import LakewrightError, suggest
-from lakewright.core.locations import Location
+from lakewright.core.locations import Location, is_pattern, stem_of
+from lakewright.core.rows import Batches, first_rows
+
+# The built-in kinds that are not file extensions.
+_SYSTEMS = {"folder", "git", "s3", "http", "https", "hf", "postgres", "postgresql", "mysql"}
+_SYSTEMS |= {"mariadb", "mongodb", "snowflake", "bigquery", "databricks", "redshift", "dlt"}
 
 
 def kinds() -> list[str]:
     return list(plugins.registered("connectors"))
 
 
+def file_kinds() -> list[str]:
+    return [kind for kind in kinds() if kind not in _SYSTEMS]
+
+
 def connect(location: Location, warn: Warn = ignore) -> Any:
     if location.kind not in kinds():
         hint = " Rename the file, or name its kind with the option `format`." * location.is_local
-        message = f"No connector handles {location}. The kinds are: {', '.join(kinds())}.{hint}"
+        known = file_kinds() if location.is_local else sorted(set(kinds()) - set(file_kinds()))
+        message = f"No connector handles {location}. The kinds are: {', '.join(known)}.{hint}"
         raise LakewrightError("unknown_connector", message)
     return plugins.load("connectors", location.kind)(location, warn)
 
 
 def open_source(location: Location, warn: Warn = ignore) -> Source:
-    if location.is_local and not location.path.exists():
+    if location.is_local and not location.path.exists() and not is_pattern(location.url):
         folder = location.path.parent
         beside = [p.name for p in folder.glob(f"*{location.path.suffix}")]
         hint = (
@@ -39,19 +58,39 @@ def open_source(location: Location, warn: Warn = ignore) -> Source:
 
 def open_destination(location: Location, warn: Warn = ignore) -> Destination:
     connector = connect(location, warn)
-    if location.is_local and location.path.is_dir():
-        raise LakewrightError("not_a_destination", f"{location} is a folder. Name a file in it.")
+    if isinstance(connector, WritesThrough):
+        return connector.destination()
     if not isinstance(connector, Destination):
         raise LakewrightError("not_a_destination", f"{location} can be read but not written.")
     return connector
 
 
+def holds_tables(connector: object) -> bool:
+    """Whether its tables have names of their own, as a database's and a workbook's do."""
+    usual = isinstance(connector, Database) or getattr(connector, "in_place", False)
+    return bool(getattr(connector, "holds_tables", usual))
+
+
+def target_table(location: Location, table: str | None) -> str:
+    return table or stem_of(location.url)
+
+
 def pick_table(source: Source, location: Location, table: str | None) -> str:
     """The table that ``table`` means, in the source's own spelling."""
+    if isinstance(source, Picks):
+        return source.pick(table)
     tables = source.tables()
-    if len(tables) == 1 and (table is None or not isinstance(source, Database)):
-        return tables[0]
+    return (
+        tables[0]
+        if len(tables) == 1 and not holds_tables(source)
+        else choose(tables, location, table)
+    )
+
+
+def choose(tables: list[str], location: Location, table: str | None) -> str:
     if table is None:
+        if len(tables) == 1:
+            return tables[0]
         hint = suggest("", tables, "tables")
         raise LakewrightError("missing_table", f"Say which table of {location} to read. {hint}")
     for spelling in (table, table.removeprefix("public.").removeprefix("main.")):
@@ -61,3 +100,13 @@ def pick_table(source: Source, location: Location, table: str | None) -> str:
             return close[0]
     hint = suggest(table, tables, "tables")
     raise LakewrightError("unknown_table", f"{location} has no table '{table}'. {hint}")
+
+
+def preview_rows(source: Source) -> int | None:
+    return source.preview_rows if isinstance(source, Sampled) else None
+
+
+def read_first(source: Source, table: str, limit: int) -> Batches:
+    if isinstance(source, Sampled) and source.preview_rows:
+        return first_rows(source.sample(table, limit), limit)
+    return first_rows(source.read(table), limit)

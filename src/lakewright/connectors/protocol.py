@@ -61,6 +61,31 @@ class Source(Protocol):
 
 
 @runtime_checkable
+class Sampled(Protocol):
+    """A source that is costly to read whole, so that previews and ``limit`` take only its start."""
+
+    @property
+    def preview_rows(self) -> int | None:
+        """How many rows make a preview, or None if this one is cheap to read after all."""
+
+    def sample(self, table: str, limit: int) -> Batches:
+        """The first ``limit`` rows or more, typed by what was read."""
+
+
+@runtime_checkable
+class Outlined(Protocol):
+    def outline(self) -> dict[str, list[str]]:
+        """Each table's column names, as far as they are known without reading its rows."""
+
+
+@runtime_checkable
+class Picks(Protocol):
+    """A source with more ways of naming a table than ``tables`` lists."""
+
+    def pick(self, table: str | None) -> str: ...
+
+
+@runtime_checkable
 class Database(Protocol):
     """A source that holds named tables and runs SQL."""
 
@@ -93,6 +118,8 @@ class Change:
     existed: bool
     state: TableState  # to be stored with the rows
     key: Sequence[str] = field(default_factory=tuple)
+    full: bool = False  # whether to read back and compare every value
+    overwrite: bool = False
 
 
 @runtime_checkable
@@ -118,3 +145,18 @@ class Destination(Protocol):
 
         Leaving the block without that call, or dying in it, leaves the destination as it was.
         """
+
+
+@runtime_checkable
+class Choosy(Protocol):
+    """A destination in which some values of a type do not fit. Their column is stored as text."""
+
+    def cannot_hold(self, column: pa.Array) -> str | None:
+        """What it is among these values that would not fit, such as "NaN"."""
+
+
+@runtime_checkable
+class WritesThrough(Protocol):
+    """A connector whose writing is done by another object."""
+
+    def destination(self) -> Destination: ...

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -12,45 +14,54 @@ from lakewright.connectors.csv_text import from_text
 from lakewright.connectors.files.text_types import Numbers
 from lakewright.core.values import as_text
 
+MAX_NESTING = 60  # Arrow's files hold 64 levels
 _NUMBERS = {int, float, Decimal}
 _MAX_FIELDS = 500  # an object with more keys is a lookup table, and is kept as JSON text
-_SIMPLE = {str: pa.string(), bool: pa.bool_(), bytes: pa.binary()}
+_SIMPLE = {
+    str: pa.string(),
+    bool: pa.bool_(),
+    bytes: pa.binary(),
+    datetime: pa.timestamp("us", "UTC"),
+}
 
 
 class Shape:
     """What one field has held so far. Values of several kinds make it text: none is dropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, depth: int = 0) -> None:
+        if depth > MAX_NESTING:
+            raise RecursionError
         self.kinds: set[type] = set()
         self.fields: dict[str, Shape] = {}
         self.item: Shape | None = None
+        self._depth = depth
         self._numbers = Numbers()
         self._numeric = True
 
     def observe(self, values: Sequence[Any]) -> None:
-        present = [value for value in values if value is not None]
-        kinds = set(map(type, present))
+        kinds = set(map(type, values))
+        if type(None) in kinds:
+            kinds.remove(type(None))
+            values = [value for value in values if value is not None]
         self.kinds |= kinds
-        if not present:
+        if not values:
             return
         if self.kinds == {dict} and len(self.fields) <= _MAX_FIELDS:
-            self.observe_fields(present)
+            self.observe_fields(by_field(values))
         elif self.kinds == {list}:
-            self.item = self.item or Shape()
-            self.item.observe([item for value in present for item in value])
+            self.item = self.item or Shape(self._depth + 1)
+            self.item.observe(list(chain.from_iterable(values)))
         elif self.kinds <= _NUMBERS and self._numeric and kinds != {float}:
-            exact = [value for value in present if type(value) is not float]
-            if Decimal not in kinds and max(map(abs, exact)) < 2**53:
-                exact = [min(exact), max(exact)]
+            exact = [v for v in values if type(v) is not float] if float in kinds else values
+            if Decimal not in kinds and max(map(abs, ends := [min(exact), max(exact)])) < 2**53:
+                exact = ends
             self._numeric = self._numbers.observe(_texts(exact))
 
-    def observe_fields(self, records: Sequence[dict[str, Any]]) -> None:
-        found: dict[str, list[Any]] = {}
-        for record in records:
-            for key, value in record.items():
-                found.setdefault(key, []).append(value)
-        for key, values in found.items():
-            self.fields.setdefault(key, Shape()).observe(values)
+    def observe_fields(self, columns: dict[str, list[Any]]) -> None:
+        for key, values in columns.items():
+            if key not in self.fields:
+                self.fields[key] = Shape(self._depth + 1)
+            self.fields[key].observe(values)
 
     @property
     def type(self) -> pa.DataType:
@@ -81,21 +92,36 @@ class Shape:
                 yield from shape.widened(f"{path}.{key}")
 
 
+def by_field(records: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
+    """The values that each key has, with or without None for the records that lack it."""
+    keys = dict.fromkeys(chain.from_iterable(records))
+    if len(keys) * len(records) <= 4 * sum(map(len, records)):
+        return {key: [record.get(key) for record in records] for key in keys}
+    found: dict[str, list[Any]] = {key: [] for key in keys}
+    for record in records:
+        for key, value in record.items():
+            found[key].append(value)
+    return found
+
+
 def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     """An array of ``kind`` from values that are known to fit it."""
     if pa.types.is_struct(kind) or pa.types.is_list(kind):
         absent = pa.array([value is None for value in values], pa.bool_())
         if pa.types.is_struct(kind):
-            fields = [build([v.get(f.name) if v else None for v in values], f.type) for f in kind]
+            named = zip(kind.names, kind, strict=True)
+            fields = [build([v.get(n) if v else None for v in values], f.type) for n, f in named]
             return pa.StructArray.from_arrays(fields, fields=list(kind), mask=absent)
         offsets = [0]
         for value in values:
             offsets.append(offsets[-1] + len(value or ()))
         items = build([item for value in values for item in value or ()], kind.value_type)
         return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items, kind, mask=absent)
-    if pa.types.is_floating(kind):
+    kinds = set(map(type, values)) - {type(None)}
+    if pa.types.is_floating(kind) and kinds - {float}:
         return pa.array([None if value is None else float(value) for value in values], kind)
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_binary(kind):
+    is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    if is_plain or pa.types.is_boolean(kind) or [_SIMPLE.get(k) for k in kinds] in ([], [kind]):
         return pa.array(values, kind)
     return from_text(_texts(values), kind)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 from pydantic import BaseModel
 
 from lakewright.core.errors import LakewrightError
@@ -61,3 +63,16 @@ def conflict(target: str) -> LakewrightError:
         f"{target} was changed by another run while this one was working, so this one published "
         "nothing there. Run it again.",
     )
+
+
+def repeated_key(change: Change, target: str) -> LakewrightError:
+    message = f"The key ({', '.join(change.key)}) repeats in {target}. Choose a unique key."
+    return LakewrightError("repeated_key", message)
+
+
+def pack_schema(schema: pa.Schema) -> str:
+    return base64.b64encode(schema.serialize()).decode()
+
+
+def unpack_schema(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))

@@ -91,3 +91,8 @@ def missing_extra(extra: str, purpose: str) -> LakewrightError:
         f"{purpose} needs the '{extra}' extra. Install Lakewright again with it: "
         f'in a checkout, pip install ".[{extra}]".',
     )
+
+
+def over_limit(what: str, setting: str) -> LakewrightError:
+    fix = f"If that is expected, raise {setting} under [limits] in lakewright.toml."
+    return LakewrightError("over_limit", f"{what}. {fix}")

@@ -5,20 +5,25 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, suggest
-from lakewright.core.settings import FILE_NAME, Settings, explain
+from lakewright.core.settings import FILE_NAME, Limits, Settings, explain
 
 T = TypeVar("T", bound=BaseModel)
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]+)(?:\+\w+)?://")
 _FILE_URL = re.compile(r"(sqlite|duckdb):///?(.*)|file://(.*)", re.S)
+_GIT = re.compile(
+    r"git@[\w.-]+:.*|(?:git|ssh|git\+\w+)://.*|https?://[^?]*\.git/?"
+    r"|https://(?:[^/]*@)?(?:github\.com|gitlab\.com|bitbucket\.org)/[\w.-]+/[\w.-]+/?"
+)
+COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,18 @@ class Location:
     url: str = field(repr=False)  # references expanded; an absolute path, for a local file
     is_local: bool
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    format: str = ""  # the option, which for a folder or a URL says how to read what is there
+    limits: Limits = field(default_factory=Limits, repr=False)
 
     @property
     def path(self) -> Path:
         return Path(self.url)
+
+    def split_options(self, model: type[T]) -> tuple[T, dict[str, Any]]:
+        """A connector's own options, and the rest, which are for the format of its files."""
+        own = {key: value for key, value in self.options.items() if key in model.model_fields}
+        rest = {key: value for key, value in self.options.items() if key not in own}
+        return replace(self, options=own).parse_options(model), rest
 
     def parse_options(self, model: type[T]) -> T:
         try:
@@ -76,26 +89,50 @@ def locate(
         if not (lenient and _SCHEME.match(url)):
             raise LakewrightError("unset_variable", message) from None
 
-    kind = str(given.pop("format", "")).lower()
+    form, kind = str(given.pop("format", "")).lower(), ""
     if as_file := _FILE_URL.fullmatch(url):
-        url, kind = as_file[2] or as_file[3] or "", kind or as_file[1] or ""
+        url, kind = as_file[2] or as_file[3] or "", as_file[1] or ""
+    elif _GIT.fullmatch(url) or (form == "git" and _SCHEME.match(url)):
+        return Location(text, "git", url.removeprefix("git+"), False, given, form, settings.limits)
     elif scheme := _SCHEME.match(url):
-        return Location(
-            text, scheme[1].lower(), f"{scheme[1]}://{url[scheme.end() :]}", False, given
-        )
+        kind = scheme[1].lower()
+        url = url if kind == "mongodb" else f"{kind}://{url[scheme.end() :]}"  # +srv matters
+        return Location(text, kind, url, False, given, form, settings.limits)
     path = Path(os.path.realpath(folder / os.path.expanduser(url)))
-    return Location(text, kind or _file_kind(Path(url).suffix, path), str(path), True, given)
+    kind = kind or _local_kind(url, path, form)
+    return Location(text, kind, str(path), True, given, form, settings.limits)
+
+
+def is_pattern(text: str) -> bool:
+    return bool(re.search(r"[*?]|\[.+\]", text))
+
+
+def compression_of(name: str) -> str:
+    suffix = PurePath(name).suffix[1:].lower()
+    return suffix if suffix in COMPRESSIONS else ""
+
+
+def format_of(name: str) -> str:
+    """A file's extension, behind that of its compression."""
+    return PurePath(PurePath(name).stem if compression_of(name) else name).suffix[1:].lower()
+
+
+def stem_of(name: str) -> str:
+    return PurePath(PurePath(name).stem if compression_of(name) else name).stem
 
 
 def is_remote(text: str) -> bool:
     """Whether a location is a server's URL, or a reference that may hold one."""
     return bool(
-        secrets.REFERENCE.fullmatch(text) or (_SCHEME.match(text) and not _FILE_URL.fullmatch(text))
+        secrets.REFERENCE.fullmatch(text)
+        or text.startswith("git@")
+        or (_SCHEME.match(text) and not _FILE_URL.fullmatch(text))
     )
 
 
 def is_relative_path(text: str) -> bool:
-    return not (_SCHEME.match(text) or text.startswith(("conn:", "${", "~")) or os.path.isabs(text))
+    named = text.startswith(("conn:", "${", "~", "git@"))
+    return not (_SCHEME.match(text) or named or os.path.isabs(text))
 
 
 def rebase(text: str, old: Path, new: Path) -> str:
@@ -104,7 +141,8 @@ def rebase(text: str, old: Path, new: Path) -> str:
         return f"{as_file[1]}:///{rebase(as_file[2], old, new)}"
     if not is_relative_path(text):
         return text
-    return Path(os.path.relpath(old.resolve() / text, new.resolve())).as_posix()
+    moved = Path(os.path.relpath(old.resolve() / text, new.resolve())).as_posix()
+    return moved + "/" * text.endswith("/")
 
 
 def _expand(value: Any) -> Any:
@@ -115,9 +153,17 @@ def _expand(value: Any) -> Any:
     return secrets.expand(value) if isinstance(value, str) else value
 
 
-def _file_kind(suffix: str, path: Path) -> str:
-    if suffix.lower() != ".db":
-        return suffix.lower().lstrip(".")
+def _local_kind(written: str, path: Path, form: str) -> str:
+    extension = format_of(written)
+    if form == "git" or extension == "git" or path.name == ".git":
+        return "git"
+    many = path.is_dir() or written.endswith("/") or (is_pattern(written) and not path.exists())
+    if extension == "zip" and not many:
+        return "zip"
+    if many or form == "files" or not (form or extension or path.exists()):
+        return "folder"
+    if form or extension != "db":
+        return "html" if form in ("text", "table") else form or extension
     # Both databases go by ".db": the file's first bytes tell, and a new one is SQLite.
     if path.is_file():
         with path.open("rb") as file:

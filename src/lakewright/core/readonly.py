@@ -23,6 +23,7 @@ _DUCKDB_TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "j
 # Functions that reach files, other servers or other sessions, or that run SQL held in a string.
 _FORBIDDEN = {
     "duckdb": r"getenv|nextval|read_\w+|write_log",
+    "mysql": r"load_file|get_lock|release_\w*locks?|nextval|setval|sys_\w+",
     "sqlite": r"load_extension|readfile|writefile|edit|fts3_tokenizer",
     "postgres": r"pg_(?!typeof$|size_pretty$|column_size$|sleep$|\w*relation_size$)\w+|lo_\w+|loread"
     r"|lowrite|dblink\w*|set_config|nextval|setval|\w+_to_xml\w*|ts_stat|ts_rewrite|crosstab\d?"
@@ -46,6 +47,10 @@ def parse_query(sql: str, dialect: str = "duckdb") -> exp.Expression:
         raise _refusal(f"The SQL is not a read-only query ({(write or tree).key.upper()}). {_FIX}")
     if dialect == "postgres" and re.search(r'(?i)\bU&"', sql):
         raise _refusal("Spell names out, without U& escapes, so that they can be checked.")
+    if dialect == "mysql" and re.search(r"/\*M?!", sql):
+        raise _refusal(
+            "MySQL runs what stands in a /*! comment. Write it out, so that it can be checked."
+        )
     for function in tree.find_all(exp.Func):
         name = (
             function.name if isinstance(function, exp.Anonymous) else function.sql_name()
@@ -107,6 +112,10 @@ def parameters(tree: exp.Expression) -> set[str]:
 
 
 def as_subquery(sql: str, dialect: str, bind: Callable[[str], str]) -> str:
+    return f"(\n{bound(sql, dialect, bind)}\n)"
+
+
+def bound(sql: str, dialect: str, bind: Callable[[str], str]) -> str:
     """The query without its final semicolon, and with each ``$name`` replaced by ``bind(name)``."""
     pieces, position = [], 0
     for token in sqlglot.tokenize(sql, read=dialect):
@@ -118,7 +127,7 @@ def as_subquery(sql: str, dialect: str, bind: Callable[[str], str]) -> str:
         elif name := re.compile(r"\$([A-Za-z_]\w*)(?![\w$])").match(sql, token.start):
             pieces += [sql[position : token.start], bind(name[1])]
             position = name.end()
-    return "(\n" + "".join(pieces) + sql[position:] + "\n)"
+    return "".join(pieces) + sql[position:]
 
 
 def _refusal(message: str) -> LakewrightError:

@@ -24,6 +24,11 @@ def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_pylist([], schema=schema)
 
 
+def nothing() -> Batches:
+    """What a source with no records gives, when only records could say what its columns are."""
+    yield empty_batch(pa.schema([]))
+
+
 def with_schema(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Batches:
     """Make ``Batches`` of a stream that may hold none."""
     seen = False

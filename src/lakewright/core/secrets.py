@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable, Mapping
+from typing import Any
 from urllib.parse import quote, unquote
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -13,7 +15,8 @@ _URL_PASSWORD = re.compile(
     r"(?P<head>\b[a-zA-Z][a-zA-Z0-9+]*://[^\s:/@]*:)(?P<secret>\S+)(?P<tail>@[^\s@]*)"
 )
 _URL_PARAMETER = re.compile(
-    r"(?P<head>[?&](?:password|passwd|pwd|token|secret|api_?key)=)(?P<secret>[^\s&]+)", re.I
+    r"(?P<head>[?&](?:password|passwd|pwd|(?:access_)?token|secret|api_?key|sig|signature)=)(?P<secret>[^\s&]+)",
+    re.I,
 )
 _WORDED = re.compile(
     r"(?P<head>(?<![\w?&${])(?:password|passwd|passphrase|pwd|pw|PGPASSWORD)"
@@ -21,11 +24,21 @@ _WORDED = re.compile(
     r"(?:(?P<quote>[\"'`])(?P<quoted>.+?)(?P=quote)|(?P<secret>\S+?)(?=[.,;)]*(?:\s|$)))",
     re.I,
 )
+# "token" is also a common column, so only a long value with digits and small letters counts.
+_TOKEN = re.compile(
+    r"(?P<head>(?<![\w?&])(?i:token|bearer|api[-_ ]?key|secret)(?:\s+is:?\s+|\s*[=:]\s*|\s+)[\"'`]?)"
+    r"(?P<secret>(?=[\w.+/-]*\d)(?=[\w.+/-]*[a-z])[\w.+/-]{11,}[\w=]=*)"
+)
 # What follows "password is" when the sentence is about a column and not about a login.
 _PREDICATES = {"null", "not", "empty", "blank", "missing", "set", "a", "an", "the", "in"}
 _PREDICATES |= {"longer", "shorter", "wrong", "correct", "expired", "required", "stored"}
 _SHORTEST_REDACTED = 4  # shorter values would blank out parts of ordinary words
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|cred|auth|url|uri|dsn", re.I)
+
+_SECRET_OPTION = re.compile(
+    r"authorization|cookie|(?:.*[-_])?(?:password|passphrase|secret|token|(?:api|secret|private)[-_]?key)",
+    re.I,
+)
 
 _typed: dict[str, str] = {}  # passwords typed into this process, by reference name
 _hidden: dict[str, str] = {}  # value -> reference, for every secret that was in use
@@ -82,7 +95,12 @@ def lift(text: str) -> str:
             return match[0]
         return str(match["head"]) + _keep(value, "db")
 
-    return _WORDED.sub(in_words, lift_url(text))
+    text = _TOKEN.sub(lambda match: match["head"] + keep_token(match["secret"]), lift_url(text))
+    return _WORDED.sub(in_words, text)
+
+
+def keep_token(value: str) -> str:
+    return _keep(value, "api", "TOKEN")
 
 
 def lift_url(text: str) -> str:
@@ -97,9 +115,36 @@ def lift_url(text: str) -> str:
     return _URL_PARAMETER.sub(in_url, _URL_PASSWORD.sub(in_url, text))
 
 
-def _keep(value: str, label: str) -> str:
+def lift_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, for options such as ``token``."""
+    return _each_secret(options, lambda value: _keep(value, "connection", "SECRET"), lift_url)
+
+
+def redact_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return _each_secret(options, lambda value: "***", redact)
+
+
+def has_secret_option(options: Mapping[str, Any]) -> bool:
+    spelt = _each_secret(options, lambda value: "", lambda text: "" if has_password(text) else text)
+    return spelt != options
+
+
+def _each_secret(
+    options: Mapping[str, Any], secret: Callable[[str], str], other: Callable[[str], str]
+) -> dict[str, Any]:
+    changed = dict(options)
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            changed[key] = _each_secret(value, secret, other)
+        elif isinstance(value, str):
+            spelt_out = _SECRET_OPTION.fullmatch(str(key)) and not REFERENCE.search(value)
+            changed[key] = secret(value) if spelt_out else other(value)
+    return changed
+
+
+def _keep(value: str, label: str, kind: str = "PASSWORD") -> str:
     stem = re.sub(r"[^A-Z0-9]+", "_", label.upper()).strip("_")
-    stem = f"{stem}_PASSWORD" if stem[:1].isalpha() else "DB_PASSWORD"
+    stem = f"{stem if stem[:1].isalpha() else 'DB'}_{kind}"
     name, count = stem, 1
     while lookup(name) not in (None, value):
         count += 1

@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from lakewright.core.errors import LakewrightError, UsageError, suggest
 
@@ -37,6 +37,11 @@ class Limits(Strict):
     model_seconds: PositiveFloat = 3600
     context_tokens: PositiveInt | None = None
     reply_tokens: PositiveInt | None = None
+    unpack_ratio: PositiveFloat = 200  # how many times its own size a file may decompress to
+    file_megabytes: PositiveFloat = Field(
+        default=1000, le=2000
+    )  # a file as a row, or one web response
+    pages: PositiveInt = 10_000  # of one API or one crawl
 
 
 class Retention(Strict):

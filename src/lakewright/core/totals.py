@@ -16,6 +16,7 @@ from lakewright.core.errors import LakewrightError
 # "magnitude" (the sum of absolute values) and "extremes" (how many are too large to add up).
 Totals = dict[tuple[str, str], Fraction]
 ROWS = ("", "rows")
+DIGEST = "digest"
 LARGEST_SUMMED = 1e150
 _FLOAT_TOLERANCE = Fraction(1, 10**9)  # the order of addition differs between systems
 
@@ -38,10 +39,13 @@ def verify(expected: Totals, found: Totals, target: str) -> None:
         slack = expected.get((column, "magnitude"), 0) * _FLOAT_TOLERANCE
         if abs(value - wanted) > (slack if measure in ("total", "magnitude") else 0):
             what = f"column '{column}' has {measure}" if column else "the row count is"
+            what += f" {_show(value)} where {_show(wanted)} was sent"
+            if measure == DIGEST:
+                what = f"{f'column {column!r} has values' if column else 'it has rows'} that were not sent"
             raise LakewrightError(
                 "verification_failed",
-                f"After writing {target}, {what} {_show(value)} where {_show(wanted)} was sent, so "
-                "nothing was published. Look for a trigger, rule or column type that alters rows.",
+                f"After writing {target}, {what}, so nothing was published. Look for a trigger, "
+                "rule or column type that alters rows.",
             )
 
 

@@ -89,6 +89,12 @@ def wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         return pa.timestamp("ns", a.tz)
     if {family(a), family(b)} == {"date", "timestamp"}:
         return a if t.is_timestamp(a) else b
+    if t.is_list(a) and t.is_list(b):
+        return pa.list_(wider(a.value_type, b.value_type))
+    if t.is_struct(a) and t.is_struct(b):
+        fields = {field.name: field.type for field in a}
+        fields |= {field.name: wider(fields.get(field.name, field.type), field.type) for field in b}
+        return pa.struct(fields)
     return pa.string()
 
 
@@ -100,6 +106,12 @@ def convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
         return pa.nulls(len(column), kind)
     if t.is_string(kind):
         return _text(column)
+    if t.is_list(column.type) and t.is_list(kind):
+        column = pa.concat_arrays([column])  # so that its offsets start at its own first item
+        items = convert(column.values, kind.value_type)
+        return pa.ListArray.from_arrays(column.offsets, items, kind, mask=column.is_null())
+    if t.is_struct(column.type) and t.is_struct(kind):
+        return _convert_fields(column, kind)
     if {family(column.type), family(kind)} in ({"instant", "timestamp"}, {"instant", "date"}):
         raise Inexact("one has a time zone and the other has none")
     try:
@@ -113,6 +125,14 @@ def convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
         pairs = zip(_text(column).to_pylist(), _text(back).to_pylist(), strict=True)
         raise Inexact(f"the value '{next(a for a, b in pairs if a != b)}' would change")
     return converted
+
+
+def _convert_fields(column: pa.StructArray, kind: pa.StructType) -> pa.Array:
+    given = dict(zip(column.type.names, column.flatten(), strict=True))
+    if lost := [name for name in given if name not in kind.names]:
+        raise Inexact(f"it has no field '{lost[0]}'")
+    fields = [convert(given.get(f.name, pa.nulls(len(column))), f.type) for f in kind]
+    return pa.StructArray.from_arrays(fields, fields=list(kind), mask=column.is_null())
 
 
 def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from lakewright.connectors import open_destination
+from lakewright.connectors import open_destination, target_table
 from lakewright.connectors.state import Cursor
 from lakewright.core import disk
 from lakewright.core.duck import Deadline
@@ -42,6 +42,7 @@ class Run:
     overwrite: bool = False
     progress: Progress = silent
     cancelled: threading.Event = field(default_factory=threading.Event)
+    verify: str = "totals"  # or "full"
 
     def locate(self, place: Place) -> Location:
         return locate(place.location, self.folder, self.settings, place.options)
@@ -105,7 +106,7 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
         for path in inputs.values():
             context.cursors |= Report.read(path).cursors
         tables = {name: Rows.open(path / ROWS) for name, path in inputs.items()}
-        report.row_count = step.run(tables, context).at(folder / ROWS).count
+        report.row_count = _run(step, tables, context).at(folder / ROWS).count
         report.cursors, report.staged = context.cursors, context.staged
     except Exception as error:
         failure = as_failure(error)
@@ -113,6 +114,16 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
     report.seconds = round(time.monotonic() - started, 3)
     disk.write_text(folder / REPORT, report.model_dump_json())
     return report
+
+
+def _run(step: Step, tables: Mapping[str, Rows], context: Context) -> Rows:
+    for name, rows in tables.items():
+        if step.needs_columns and not rows.schema.names:
+            if context.cursors and step.is_rowwise():  # a night with nothing new
+                return rows
+            message = f"'{name}' has no records, and so no columns to work on. Check its source."
+            raise LakewrightError("empty_input", message)
+    return step.run(tables, context)
 
 
 def announce(report: Report, progress: Progress) -> None:
@@ -145,5 +156,5 @@ def _saved_cursor(job: Job, run: Run) -> Cursor | None:
     if job.cursor_kept_at is None:
         return None
     location = run.locate(job.cursor_kept_at)
-    state = open_destination(location).state(job.cursor_kept_at.table or location.path.stem)
+    state = open_destination(location).state(target_table(location, job.cursor_kept_at.table))
     return state.cursors.get(f"{run.plan_name}/{job.step.id}") if state else None

@@ -52,9 +52,9 @@ def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
     for folder in loads:
         report = Report.read(folder)
         if staged := report.staged:
-            groups.setdefault(run.locate(staged.place).url, []).append(
-                (report.step, staged, folder)
-            )
+            location = run.locate(staged.place)
+            system = f"{location.url} {location.format} {location.options}"
+            groups.setdefault(system, []).append((report.step, staged, folder))
 
     with ExitStack() as stack:
         commits = []
@@ -63,7 +63,7 @@ def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
             stack.enter_context(_blaming(first))
             warn = collector(outcome.warnings, first)
             destination = open_destination(run.locate(staged.place), warn)
-            changes = [_change(staged, folder) for _, staged, folder in group]
+            changes = [_change(run, staged, folder) for _, staged, folder in group]
             transaction = stack.enter_context(ExitStack())
             commits.append(
                 (group, transaction, transaction.enter_context(destination.prepare(changes)))
@@ -92,8 +92,16 @@ def _blaming(step: str) -> Iterator[None]:
         raise failure from None
 
 
-def _change(staged: Staged, folder: Path) -> Change:
+def _change(run: Run, staged: Staged, folder: Path) -> Change:
     rows = Rows.open(folder / STAGED_ROWS)
     return Change(
-        staged.table, staged.mode, rows, staged.seen, staged.existed, staged.state, staged.key
+        staged.table,
+        staged.mode,
+        rows,
+        staged.seen,
+        staged.existed,
+        staged.state,
+        staged.key,
+        full=run.verify == "full",
+        overwrite=run.overwrite,
     )

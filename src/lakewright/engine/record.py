@@ -99,6 +99,7 @@ class Record(BaseModel):
     steps: list[StepRecord] = []
     reads: list[str] = []
     writes: list[str] = []
+    promises: dict[str, str] = {}  # by load: what its destination guarantees
     published: list[Published] = []
     previews: dict[str, Result] = {}  # what each load of a built plan would receive
     tables: list[TableProfile] = []

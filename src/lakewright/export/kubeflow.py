@@ -39,7 +39,9 @@ def default_image() -> str:
     return f"registry.invalid/lakewright:{version('lakewright')}"
 
 
-def compile_plan(plan: Plan, settings: Settings, image: str | None = None) -> str:
+def compile_plan(
+    plan: Plan, settings: Settings, image: str | None = None, verify: str = "totals"
+) -> str:
     _refuse_passwords(plan, settings)
     jobs = {step.id: Job.of(plan, step) for step in plan.steps}
     order = list(graphlib.TopologicalSorter({s.id: s.inputs for s in plan.steps}).static_order())
@@ -51,6 +53,7 @@ def compile_plan(plan: Plan, settings: Settings, image: str | None = None) -> st
             name: str, job: Job | None, used: list[Place], inputs: list[Any], shared: Any
         ) -> Any:
             task = _task(plan, settings, job, used)
+            task.verify = verify
             make = _component(Path(scratch), name, task, len(inputs), image or default_image())
             wired = {f"input_{n}": source.outputs["output"] for n, source in enumerate(inputs, 1)}
             node = make(**shared, **wired)
@@ -149,13 +152,20 @@ def _url(place: Place, settings: Settings) -> str:
     )
 
 
+def _options(place: Place, settings: Settings) -> dict[str, Any]:
+    named = place.location.startswith("conn:")
+    shared = settings.connections[place.location.removeprefix("conn:")].options if named else {}
+    return shared | place.options
+
+
 def _refuse_passwords(plan: Plan, settings: Settings) -> None:
-    message = "Its password would be written into the pipeline. Write ${NAME} in its place."
+    message = "Its secret would be written into the pipeline. Write ${NAME} in its place."
     problems = [
         Notice("password_in_plan", step.id, f"{secrets.redact(place.location)}: {message}")
         for step in plan.steps
         for place in places(step)
         if secrets.has_password(_url(place, settings))
+        or secrets.has_secret_option(_options(place, settings))
     ]
     if problems:
         raise PlanRefused(problems)

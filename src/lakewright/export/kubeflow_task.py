@@ -35,6 +35,7 @@ class Task(BaseModel):
     step: dict[str, Any] | None = None
     output_needed: bool = True
     cursor_kept_at: Place | None = None
+    verify: str = "totals"
 
     def run(self, run_id: str, folder: str, params: str, overwrite: bool) -> Run:
         settings = Settings(folder=Path(folder), connections=self.connections, limits=self.limits)
@@ -42,7 +43,13 @@ class Task(BaseModel):
         # Older clusters leave the run id's placeholder unfilled, and every run would then pass for
         # a retry of the first. A real retry reads the id that its load staged, suffix and all.
         return Run(
-            f"{run_id}/{token_hex(4)}", self.plan_name, Path(folder), settings, values, overwrite
+            f"{run_id}/{token_hex(4)}",
+            self.plan_name,
+            Path(folder),
+            settings,
+            values,
+            overwrite,
+            verify=self.verify,
         )
 
 

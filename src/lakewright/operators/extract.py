@@ -5,14 +5,15 @@ from typing import Any, ClassVar, Self
 
 from pydantic import PositiveInt, model_validator
 
-from lakewright.connectors import open_source, pick_table
-from lakewright.core.rows import Rows, first_rows
+from lakewright.connectors import open_source, pick_table, read_first
+from lakewright.core.rows import Rows
 from lakewright.operators import incremental
 from lakewright.operators.step import Context, CursorMove, Place, Step
 
 
 class Extract(Step):
-    """Read one table from a file or a database; with a cursor, only the rows that are new."""
+    """Read one table from a file, a database, a folder, a bucket or the web; with a cursor,
+    only the rows that are new."""
 
     op: str = "extract"
     source: str
@@ -45,8 +46,8 @@ class Extract(Step):
         source = open_source(location, context.warn)
         table = pick_table(source, location, self.table)
         if not self.cursor:
-            batches = source.read(table)
-            return context.keep(first_rows(batches, self.limit) if self.limit else batches)
+            limit = self.limit
+            return context.keep(read_first(source, table, limit) if limit else source.read(table))
 
         before = context.saved_cursor()
         since = incremental.start(before, self.cursor, self.lookback)

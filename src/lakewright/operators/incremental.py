@@ -48,6 +48,9 @@ def start(saved: Cursor | None, column: str, lookback: str | int | None) -> Sinc
     value = _value(saved)
     if lookback is not None:
         span = window(lookback)
+        if re.fullmatch(r"[0-9a-f]{24}", saved.value) and isinstance(span, timedelta):
+            made = max(int(saved.value[:8], 16) - int(span.total_seconds()), 0)
+            return Since(saved.column, pa.scalar(f"{made:08x}".ljust(24, "0")))  # an ObjectId
         if saved.type == "text" or isinstance(span, int) != (saved.type == "number"):
             raise LakewrightError(
                 "bad_lookback",
@@ -64,6 +67,8 @@ def advance(
     rows: Rows, column: str, saved: Cursor | None, since: Since | None, lookback: str | int | None
 ) -> tuple[Batches, Cursor | None]:
     """The rows that have not been loaded yet, and the cursor to save along with them."""
+    if not rows.schema.names:
+        return rows.batches(), saved
     (column,) = find_columns([column], rows, "The source")
     if not rows.count:
         return rows.batches(), saved

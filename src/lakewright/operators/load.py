@@ -1,15 +1,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from lakewright.connectors import open_destination
+from lakewright.connectors import open_destination, target_table
 from lakewright.connectors.protocol import Mode
 from lakewright.connectors.state import TableState, conflict, latest_run
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Rows
+from lakewright.core.rows import Rows, with_schema
 from lakewright.operators.check import null_values, repeated_values
 from lakewright.operators.staging import Staging
 from lakewright.operators.step import Context, Names, Place, Staged, Step, find_columns
@@ -28,6 +28,8 @@ class Load(Step):
     key: Names = []
     allow_empty: bool = False
     options: dict[str, Any] = {}
+
+    needs_columns: ClassVar[bool] = False
 
     @model_validator(mode="after")
     def _merge_has_key(self) -> Self:
@@ -49,10 +51,18 @@ class Load(Step):
         ((name, rows),) = inputs.items()
         location = context.locate(self.place)
         destination = open_destination(location, context.warn)
-        table = self.table or location.path.stem
+        table = target_table(location, self.table)
         existed, state = destination.exists(table), destination.state(table)
         if existed:
             self._require_ownership(state, context)
+        staging = Staging(destination, table, self.place, state, context)
+        if not rows.schema.names:  # an empty source that could not say what its columns are
+            if not existed:
+                context.warn(
+                    "nothing_loaded", f"With no rows and no columns, {self.place} was not created."
+                )
+                return rows
+            rows = context.keep(with_schema([], staging.existing.schema), "empty")
         key = find_columns(self.key, rows, name)
         if faults := [*null_values(key, name, rows), *repeated_values(key, name, rows, context)]:
             message = (
@@ -60,7 +70,6 @@ class Load(Step):
             )
             raise LakewrightError("bad_key", message)
 
-        staging = Staging(destination, table, self.place, state, context)
         if self.mode == "replace" or not existed:
             if existed and not rows.count and not self.allow_empty and staging.has_rows():
                 raise LakewrightError(

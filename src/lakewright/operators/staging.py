@@ -9,13 +9,13 @@ from itertools import chain
 
 import pyarrow as pa
 
-from lakewright.connectors.protocol import ANY_NUMBER, Destination, Existing, Mode
+from lakewright.connectors.protocol import ANY_NUMBER, Choosy, Destination, Existing, Mode
 from lakewright.connectors.state import TableState, conflict
 from lakewright.core import duck
 from lakewright.core.errors import LakewrightError
+from lakewright.core.reshape import common_type, has_values, match_names, misfit, reshaped
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.types import family, type_name
-from lakewright.operators.reshape import common_type, match_names, misfit, reshaped
 from lakewright.operators.step import Context, Place
 
 
@@ -62,11 +62,11 @@ class Staging:
         before = self.existing.schema if existed and self.destination.in_place else pa.schema([])
         types = []
         for field, name in zip(rows.schema, names, strict=True):
-            kind = self._new_type(field)
+            kind = self._new_type(rows, field)
             if name in before.names and before.field(name).metadata != ANY_NUMBER:
                 old = before.field(name).type
                 changed = self.is_ours and family(old) != family(kind)
-                kind = kind if changed or misfit(rows, field.name, old) else old
+                kind = kind if changed or self._misfit(rows, field.name, old) else old
             types.append(kind)
         staged = self._keep(rows, names, pa.schema(zip(names, types, strict=True)))
         return Outcome(staged, staged)
@@ -78,7 +78,7 @@ class Staging:
         rewrite = not self.destination.in_place
         for field, name in zip(rows.schema, names, strict=True):
             if name not in types:
-                types[name] = self._new_type(field)
+                types[name] = self._new_type(rows, field)
                 self.context.warn("schema_drift", f"{self.place} gains the column '{name}'.")
             elif reason := self._obstacle(rows, field, before.field(name)):
                 types[name] = self._widen(rows, field, before.field(name), reason)
@@ -102,10 +102,28 @@ class Staging:
     def _obstacle(self, rows: Rows, field: pa.Field, column: pa.Field) -> str | None:
         """Why the column cannot stay as it is."""
         if self.is_ours and family(column.type) == "text" and family(field.type) != "text":
-            nothing_yet = all(b[column.name].null_count == len(b) for b in self.history.batches())
-            if nothing_yet and self.destination.column_type(field.type) != column.type:
+            could_be_typed = self._held_as(rows, field.name, field.type)[0] != column.type
+            if could_be_typed and not has_values(self.history, column.name):
                 return "it held only NULL"  # and so was text for want of anything better
-        return misfit(rows, field.name, column.type)
+        return self._misfit(rows, field.name, column.type)
+
+    def _misfit(self, rows: Rows, name: str, kind: pa.DataType) -> str | None:
+        if family(kind) != "text" and (unfit := self._unfit(rows, name)):
+            return f"it cannot hold {unfit}"
+        return misfit(rows, name, kind)
+
+    def _unfit(self, rows: Rows, name: str) -> str | None:
+        destination = self.destination
+        if not isinstance(destination, Choosy):
+            return None
+        return next(filter(None, (destination.cannot_hold(b[name]) for b in rows.batches())), None)
+
+    def _held_as(self, rows: Rows, name: str, kind: pa.DataType) -> tuple[pa.DataType, str]:
+        """The destination's type for these values, and what it lacks if that is text."""
+        unfit = self._unfit(rows, name)
+        return (
+            (pa.string(), unfit) if unfit else (self.destination.column_type(kind), type_name(kind))
+        )
 
     def _widen(self, rows: Rows, field: pa.Field, column: pa.Field, reason: str) -> pa.DataType:
         loose = column.metadata == ANY_NUMBER and family(field.type) == "number"
@@ -116,7 +134,7 @@ class Staging:
                 f"hold the new values ({reason}). Widen the column, or cast them in a sql step.",
             )
         kind = common_type([(rows, field.name), (self.history, column.name)])
-        kind = self.destination.column_type(kind)
+        kind, _ = self._held_as(rows, field.name, kind)
         if not loose:
             change = f"from {type_name(column.type)} to {type_name(kind)}"
             self.context.warn("schema_drift", f"'{column.name}' of {self.place} widens {change}.")
@@ -151,12 +169,10 @@ class Staging:
                 self.context.warn("column_renamed", f"In {self.place}, '{old}' is named '{new}'.")
         return names
 
-    def _new_type(self, field: pa.Field) -> pa.DataType:
-        kind = self.destination.column_type(field.type)
+    def _new_type(self, rows: Rows, field: pa.Field) -> pa.DataType:
+        kind, lacking = self._held_as(rows, field.name, field.type)
         if family(kind) != family(field.type):
-            message = (
-                f"{self.place} has no {type_name(field.type)}: '{field.name}' is stored as text."
-            )
+            message = f"{self.place} has no {lacking}: '{field.name}' is stored as text."
             self.context.warn("type_widened", message)
         return kind
 

@@ -101,6 +101,7 @@ class Step(Strict):
     inputs: Names = []
 
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs
+    needs_columns: ClassVar[bool] = True  # a source with no records may have none
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         raise NotImplementedError

@@ -5,10 +5,10 @@ from __future__ import annotations
 import graphlib
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from lakewright.connectors import connect, open_destination, open_source
+from lakewright.connectors import connect, holds_tables, open_destination, open_source
 from lakewright.connectors.databases.publishing import STATE_TABLE
 from lakewright.connectors.protocol import Database
 from lakewright.core import secrets
@@ -110,7 +110,7 @@ def destinations_can_be_written(review: Review) -> None:
         with review.blaming(load):
             location = review.locate(load.place)
             destination = open_destination(location)
-            table = (load.table or "").lower() if destination.in_place else ""
+            table = (load.table or "").lower() if holds_tables(destination) else ""
             if destination.in_place and table.split(".")[-1] in ("", STATE_TABLE):
                 review.fault("missing_table", load, f"Name the `table` to write in {location}.")
             target = (location.url, table.removeprefix("public.").removeprefix("main."))
@@ -160,10 +160,8 @@ def cursor_rows_reach_one_incremental_load(review: Review) -> None:
 def passwords_are_references(review: Review) -> None:
     for step in review.plan.steps:
         for place in places(step):
-            if secrets.has_password(place.location):
-                message = (
-                    "The location spells out a password. Write ${NAME}, and set that variable."
-                )
+            if secrets.has_password(place.location) or secrets.has_secret_option(place.options):
+                message = "The step spells out a secret. Write ${NAME}, and set that variable."
                 review.warnings.append(Notice("password_in_plan", step.id, message))
 
 
@@ -188,6 +186,16 @@ def check_plan(plan: Plan, settings: Settings, *, runs_here: bool = True) -> lis
         if review.problems:
             raise PlanRefused(list(dict.fromkeys(review.problems)))
     return list(dict.fromkeys(review.warnings))
+
+
+def promises(plan: Plan, settings: Settings) -> dict[str, str]:
+    """What each load's destination guarantees if the run fails or is killed."""
+    found = {}
+    for load in plan.loads:
+        with suppress(LakewrightError):  # the rules above report it
+            at = locate(load.destination, plan.folder, settings, load.options, lenient=True)
+            found[load.id] = getattr(open_destination(at), "promise", "")
+    return {load: promise for load, promise in found.items() if promise}
 
 
 def places(step: Step) -> list[Place]:

@@ -63,6 +63,8 @@ class Plan(Strict):
         data = self.to_dict()
         for step in data["steps"]:
             step.update({key: secrets.redact(step[key]) for key in _LOCATION_KEYS if step.get(key)})
+            if step.get("options"):
+                step["options"] = secrets.redact_options(step["options"])
         return data
 
     def moved_to(self, folder: Path) -> Plan:

@@ -9,6 +9,7 @@ from lakewright.agents.build.assemble import Assembly
 from lakewright.agents.build.briefing import Briefing, asked
 from lakewright.agents.build.clarify import resolve
 from lakewright.agents.build.distil import distil
+from lakewright.agents.build.options import as_secret
 from lakewright.agents.build.outline import split_outline
 from lakewright.agents.build.reading import Reader
 from lakewright.agents.build.spec import Spec
@@ -34,7 +35,9 @@ class Builder:
 
     def hear(self, text: str, question: Notice | None = None) -> None:
         """The only way in for the user's words, so that no password gets further than this."""
-        if question and _wants_password(question, text):
+        if question and question.code == "missing_secret":
+            text = as_secret(text)
+        elif question and _wants_password(question, text):
             text = f"password: `{text.strip()}`"
         self.conversation.turns.append(Turn(text=secrets.lift(text), question=question))
 

@@ -13,6 +13,7 @@ from lakewright.agents.build.spec import Spec, Target
 from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
+from lakewright.connectors.filesets import are_files
 from lakewright.core.errors import Notice
 from lakewright.models.chat import Chat
 from lakewright.operators.check import Check
@@ -38,23 +39,27 @@ class Assembly:
         workspace, key = self.workspace, list[str]()
         if target.copy_of:
             location, name = target.copy_of
-            result = workspace.extract(self.spec.source(location), name).id
+            result = workspace.read(self.spec.source(location), name)
         else:
             result, key = self._transform(target)
         last = self._check(target, result, key)
+        as_files = target.as_files and are_files(workspace.rows(result).schema)
         load = Load(
             id=workspace.new_id(f"load_{target.name}"),
             description=target.assumed,
             inputs=[last],
             destination=target.destination or "",
-            table=target.name if workspace.is_database(target.destination or "") else None,
+            table=target.name
+            if workspace.is_database(target.destination or "") and not as_files
+            else None,
+            options={"format": "files"} if as_files else {},
             mode=self.spec.mode,
             key=self.spec.key if self.spec.mode == "merge" else [],
         )
         workspace.steps[load.id] = load
         self.loads[load.id] = result
         if workspace.is_partial(result):
-            message = "The source is large, so the preview comes from its first rows only."
+            message = "The preview comes from the source's first rows only."
             self.warnings.append(Notice("partial_preview", load.id, message))
 
     def plan(self, name: str) -> Plan:

@@ -30,7 +30,9 @@ class Briefing:
         """A line for each column. ``detail`` is how many values to show; 0 leaves only the types."""
         meanings = {column.name.lower(): column.description for column in described}
         keys = table.profile.keys
-        lines = [f"Table {table.id} ({table.profile.row_count:,} rows)"]
+        lines = [
+            f"Table {table.id} ({'its first ' * table.profile.is_sample}{table.profile.row_count:,} rows)"
+        ]
         lines += [f"  primary key ({', '.join(keys.primary)})"] if keys.primary else []
         lines += [
             f"  foreign key ({', '.join(key.columns)}) -> {key.table} ({', '.join(key.references)})"

@@ -10,25 +10,35 @@ from lakewright.agents.build import phrases
 from lakewright.agents.build.spec import Source, Spec, Target
 from lakewright.agents.build.views import tables_named
 from lakewright.agents.build.workspace import Workspace
-from lakewright.connectors import open_destination, open_source, pick_table
+from lakewright.connectors import holds_tables, open_destination, open_source, pick_table
+from lakewright.connectors.filesets import FILE_SETS, is_prefix, travels_as_files
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice
 from lakewright.core.names import identifier
 
 _EVERY_TABLE = re.compile(
-    r"\b(?:all|every|each)\b.{0,12}\btables?\b|\b(?:whole|entire|everything)\b", re.I
+    r"\b(?:all|every|each)\b.{0,12}\b(?:table|collection|sheet|split)s?\b|\b(?:whole|entire|everything)\b",
+    re.I,
 )
+_SECRET = (
+    "Which environment variable holds its token? Name the header too, if it is not a bearer token."
+)
+_FOLLOW_UPS = {  # by the error that a first look gave
+    "login_needed": ("missing_secret", _SECRET),
+    "login_refused": ("missing_secret", _SECRET),
+    "missing_database": ("missing_database", "Which database?"),
+    "ambiguous_records": ("ambiguous_records", "Which should I read?"),
+}
 
 
 def resolve(spec: Spec, workspace: Workspace, overwrite: bool, model_question: str | None) -> Spec:
     """The specification with every table and name filled in, or ``NeedsInput``."""
     spec = spec.model_copy(deep=True)
+    _require_named_system(spec, workspace)
     if not spec.sources:
-        raise _ask(
-            "missing_source", "Which data should I read? Give a file, a database URL or conn:NAME."
-        )
+        raise _ask("missing_source", "Which data should I read? Give a path, a URL or conn:NAME.")
     outlines = {source.location: _outline(source, workspace) for source in spec.sources}
     _set_aside_described_sources(spec, outlines)
-    _require_destination(spec)
+    _require_destination(spec, workspace)
     for source in spec.sources:
         _choose_tables(spec, source, outlines[source.location], workspace)
     _require_transformation(spec, workspace, model_question)
@@ -45,10 +55,41 @@ def _ask(code: str, message: str, subject: str | None = None) -> NeedsInput:
     return NeedsInput(Notice(code, subject, message))
 
 
+def _which(kind: str, workspace: Workspace) -> str:
+    """How to say which server of a kind is meant."""
+    named = [
+        name for name in workspace.settings.connections if workspace.kind(f"conn:{name}") == kind
+    ]
+    return (
+        f"Give its URL, or one of the connections: {', '.join(named)}."
+        if named
+        else "Give its URL."
+    )
+
+
+def _require_named_system(spec: Spec, workspace: Workspace) -> None:
+    if (kind := spec.source_kind) and kind not in (
+        workspace.kind(s.location) for s in spec.sources
+    ):
+        raise _ask(
+            "missing_source",
+            f"Which {phrases.SERVERS[kind]} should I read? {_which(kind, workspace)}",
+        )
+
+
 def _outline(source: Source, workspace: Workspace) -> dict[str, list[str]]:
     try:
+        propose = getattr(open_source(workspace.locate(source)), "proposed_options", dict)
+        source.options |= propose()
         outline = workspace.catalog.outline(workspace.locate(source))
     except LakewrightError as error:
+        if error.code in _FOLLOW_UPS or (
+            error.code == "unset_variable" and "token" in source.options
+        ):
+            code, question = _FOLLOW_UPS.get(error.code, _FOLLOW_UPS["login_needed"])
+            raise _ask(
+                code, f"{error.message.rpartition('. ')[0]}. {question}", source.location
+            ) from None
         if error.code == "ambiguous_value":
             options = (
                 "day first or month first"
@@ -91,14 +132,18 @@ def _set_aside_described_sources(spec: Spec, outlines: dict[str, dict[str, list[
             spec.targets.remove(target)
 
 
-def _require_destination(spec: Spec) -> None:
+def _require_destination(spec: Spec, workspace: Workspace) -> None:
     if all(target.destination or spec.destination for target in spec.targets):
         return
     message = (
-        "Where should the result go? Name a file such as result.parquet, or a database and a table."
+        "Where should the result go? Name a file such as result.parquet, a bucket, or a "
+        "database and a table."
     )
-    if spec.kind == "postgresql":
-        message = "Which PostgreSQL database should it go to? Give its URL, or conn:NAME."
+    if spec.kind in phrases.SERVERS:
+        server = phrases.SERVERS[spec.kind]
+        message = f"Which {server} database should it go to? {_which(spec.kind, workspace)}"
+    elif spec.kind == "s3":
+        message = "What is the bucket called?"
     elif spec.kind:
         message = f"What should the {spec.kind} file be called?"
     raise _ask("missing_destination", message)
@@ -187,7 +232,8 @@ def _add_copies(spec: Spec, workspace: Workspace) -> None:
 def _place(spec: Spec, target: Target, workspace: Workspace) -> None:
     """Give the target its destination and, in a database, its table."""
     target.destination = destination = target.destination or spec.destination or ""
-    if not workspace.is_database(destination):
+    target.as_files = _goes_as_files(spec, target, workspace)
+    if target.as_files or not workspace.is_database(destination):
         if (
             sum((other.destination or spec.destination) == destination for other in spec.targets)
             > 1
@@ -202,18 +248,46 @@ def _place(spec: Spec, target: Target, workspace: Workspace) -> None:
         target.assumed = f"Assumed: the table is called {target.name}."
 
 
+def _goes_as_files(spec: Spec, target: Target, workspace: Workspace) -> bool:
+    """A folder or a repository that goes to a folder or a bucket stays what it is: files."""
+    source = spec.source(target.copy_of[0]) if target.copy_of else spec.sources[0]
+    if len(spec.targets) > 1 or len(spec.sources) > 1:
+        return False
+    try:
+        origin, destination = workspace.locate(source), workspace.locate(target.destination or "")
+    except LakewrightError:  # the next check asks about it
+        return False
+    if (
+        target.copy_of
+        and not target.name
+        and travels_as_files(
+            origin, None if origin.kind in FILE_SETS else target.copy_of[1], destination
+        )
+    ):
+        source.options |= (
+            {"format": "files"} if origin.kind in FILE_SETS and origin.kind != "git" else {}
+        )
+        return True
+    columns = workspace.catalog.outline(origin)[source.tables[0]] if is_prefix(destination) else []
+    return {"path", "content"} <= set(columns)
+
+
 def _require_consent(spec: Spec, workspace: Workspace, overwrite: bool) -> None:
     existing = []
     for target in spec.targets:
         at = target.destination or ""
         try:
-            if open_destination(workspace.locate(at)).exists(target.name or ""):
+            how = Source(location=at, options={"format": "files"} if target.as_files else {})
+            destination = open_destination(workspace.locate(how))
+            if destination.exists(target.name or ""):
                 existing.append(
-                    f"table '{target.name}' in {at}" if workspace.is_database(at) else at
+                    f"table '{target.name}' in {at}" if holds_tables(destination) else at
                 )
         except LakewrightError as error:
             if error.code == "missing_extra":
                 raise
+            if error.code == "missing_database":
+                raise _ask(error.code, f"Which database of {at} should it go to?", at) from None
             raise _ask(
                 "destination_failed", f"{error.message} Where should the result go?", at
             ) from None

@@ -60,7 +60,10 @@ def distil(
     others = [file for m in mentioned for file in workspace.files_in(m.location)]
     locations = list(dict.fromkeys([*known, *written, *others]))
     sources = {at: spec.source(at) if at in known else Source(location=at) for at in locations}
-    tables = {at: _tables(source, said, workspace) for at, source in sources.items()}
+    only_written = {at for at in written if at not in known and not workspace.is_database(at)}
+    tables = {
+        at: None if at in only_written else _tables(s, said, workspace) for at, s in sources.items()
+    }
     described = {target.name: target for target in spec.targets if target.columns}
 
     def accept(reply: Distilled) -> None:

@@ -63,7 +63,7 @@ _OPERATIONS = (
     (
         "distinct rows",
         (exp.Distinct,),
-        r"distinct|unique|dedup\w*|de-dup\w*",
+        r"distinct|unique|different(?! from| than| to)|dedup\w*|de-dup\w*",
         r"distinct|unique|different|de-?dup\w*|duplicates?|once|repeats?|combinations?",
     ),
     (
@@ -157,7 +157,10 @@ def values_match(trial: Trial) -> Iterator[Doubt]:
         yield Doubt(1, f"'{value}' is not a value of {column}")
     negative = trial.tree.find(exp.Not, exp.NEQ, exp.NullSafeNEQ)
     for value in (value for value in evidence.values if any(node.name == value for node in texts)):
-        against = rf"(?:{DROPS}|not|\w+n't|other than|apart from|filter out)(?:\W+\w+){{0,7}}?\W+{re.escape(value)}"
+        against = (
+            rf"(?:{DROPS}|not|\w+n't|other than|apart from|filter "
+            rf"out)(?:\W+\w+){{0,7}}?\W+{re.escape(value)}"
+        )
         if bool(negative) != bool(
             re.search(rf"(?i)\b{against}", evidence.text)
         ) and not trial.tree.find(exp.Is):

@@ -187,10 +187,11 @@ def keep_all_columns_unless_some_are_chosen(tree: exp.Expression, evidence: Evid
     worked_on = {column.name for column in tree.find_all(exp.Column) if column.parent is not tree}
     plain = {item.name for item in tree.selects if isinstance(item, exp.Column)}
     chosen = plain & evidence.hinted - worked_on
+    only_listed = chosen & evidence.named.keys() - evidence.structural  # why else name them?
     if evidence.says(ALL_COLUMNS):
         if evidence.structural or (evidence.says(DROPS) and not worked_on):
             return
-    elif not worked_on or len(chosen) > 1 or evidence.says(CHOOSES):
+    elif not worked_on or len(chosen) > 1 or only_listed or evidence.says(CHOOSES):
         return
     others = [item for item in tree.selects if not isinstance(item, exp.Column)]
     renames = [item for item in others if isinstance(item.unalias(), exp.Column)]

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from lakewright.connectors import kinds
+from lakewright.connectors import file_kinds
+from lakewright.core.locations import COMPRESSIONS
 from lakewright.core.settings import Settings
 
-_OTHER_EXTENSIONS = ["db", "xlsx", "xls", "xml", "avro", "orc", "gz", "zip", "txt", "arrow"]
+_OTHER_EXTENSIONS = ["db", "xml", "avro", "orc", "txt", "arrow", "git", *COMPRESSIONS]
 WRITE_VERB = (
     r"(?:writ(?:e|ten|ing)|sav(?:e|ed|ing)|stor(?:e|ed|ing)|put|load(?:ed)?|export(?:ed)?|cop(?:y|ied)"
     r"|output|dump(?:ed)?|send|append|insert|upsert|merge|convert(?:ed)?|move|land|turn|go(?:es)?"
-    r"|drop|import|ingest|replicate|sync|migrate|place|stick|persist|push|pipe|add|transfer)"
+    r"|drop|import|ingest|replicate|sync|migrate|place|stick|persist|push|pipe|add|transfer|upload)"
 )
 RESULT = (
     r"(?:it|them|that|those|these|this|everything"
     r"|(?:(?:the|that|those|these) )?(?:\w+ )?(?:results?|output)(?: table| set)?"
     r"|(?:the|that|those|these) (?:lot|rows|data|table|list))"
 )
-_KIND = r"(?:csv|tsv|parquet|json ?l(?:ines)?|json|sqlite3?|duckdb|postgres(?:ql)?)"
+_KIND = r"(?:csv|tsv|parquet|json ?l(?:ines)?|json|sqlite3?|duckdb|postgres(?:ql)?|excel|s3|mongo(?:db)?|mysql)"
 # What may stand between a preposition and the location itself.
 FILLER = (
-    rf"(?:(?:an?|the|my|our|new|fresh|single|one|existing|local|{_KIND}|file|database|db|called"
+    rf"(?:(?:an?|the|my|our|new|fresh|single|one|existing|local|{_KIND}|file|database|db|folder|bucket|workbook|called"
     r"|named|at|connection)\b[,:]?\s+)*[\"'`(]?"
 )
+TABLE = r"(?:table|collection|sheet)"
 _TABLE = (
-    r"(?:(?:an?|the|new)\s+)*(?:table\s+(?:(?:called|named)\s+)?\S+|\S+\s+table|[\w\"'`]+)"
+    rf"(?:(?:an?|the|new)\s+)*(?:{TABLE}\s+(?:(?:called|named)\s+)?\S+|\S+\s+{TABLE}|[\w\"'`]+)"
     r"\s+(?:in|of|inside|within|on|at)\s+"
 )
 _WRITTEN = re.compile(
@@ -55,19 +58,22 @@ class Mention:
     exists: bool | None  # None for what is not a local file
     written: bool  # the words before it say that something goes there
     read: bool
+    format: str = ""  # how the words before it say to read it
 
 
 def find_mentions(text: str, folder: Path, settings: Settings) -> list[Mention]:
     extension = "|".join(
-        map(re.escape, sorted({*kinds(), *_OTHER_EXTENSIONS}, key=len, reverse=True))
+        map(re.escape, sorted({*file_kinds(), *_OTHER_EXTENSIONS}, key=len, reverse=True))
     )
     patterns = [
         r"[a-z][a-z0-9+]+://[^\s\"`]*[^\s\"'`.,;:!?)]",
+        r"(?P<cloned>(?<=git clone )[^\s\"`-]\S*[\w/])|\bgit@[\w.-]+:\S*\w",
+        r"(?<![\w/])(?P<glob>[\w~./=-]*(?:/\*+|\*+/|\*\.)[\w~./=*?-]*(?<=[\w*]))",
         r"conn:[\w-]+",
         rf"(?<=(?<!\w)[\"'`])[^\"'`\n]+\.(?:{extension})(?=[\"'`])",
         rf"(?:[a-z]:\\)?(?:[\w~./\\${{}}+@%=]|-(?!>))*[\w}}]\.(?:{extension})(?![\w/]|\.(?:{extension})\b)",
         r"\$\{\w*(?:URL|URI|DSN)\}",
-        r"(?P<folder>(?<![\w/])[\w~.-]*/[\w~./-]*[\w/]|\b[\w-]+/)",
+        r"(?P<folder>(?<![\w/])[\w~.-]*/[\w~./-]*[\w/]|\b[\w-]+/(?!\w))",
     ]
     if names := "|".join(map(re.escape, settings.connections)):
         patterns.append(rf"(?P<connection>(?<![\w-])(?:{names})(?![\w-]))")
@@ -76,10 +82,15 @@ def find_mentions(text: str, folder: Path, settings: Settings) -> list[Mention]:
     masked, position = "", 0  # the text so far, with each location as one character
     for match in re.finditer("|".join(patterns), text, re.I):
         start, location = match.start(), match[0]
+        is_new_folder = location.endswith("/") and re.search(
+            rf"\b(?:into|to)\s+{FILLER}$", text[:start]
+        )
         if match.lastgroup == "folder" and not (
-            location.strip("/") and _path(location, folder).is_dir()
+            location.strip("/") and (is_new_folder or _path(location, folder).is_dir())
         ):
             continue
+        if match.lastgroup == "glob" and not re.search(r"/\*+$|\.[a-z]", location):
+            continue  # arithmetic
         if match.lastgroup == "connection":
             before, after = text[position:start], text[match.end() :]
             announced = re.match(r"[\"'`]?\s+(?:connection|database|db)\b", after, re.I)
@@ -89,14 +100,17 @@ def find_mentions(text: str, folder: Path, settings: Settings) -> list[Mention]:
                 n for n in settings.connections if n.lower() == location.lower()
             )
         exists = None
-        if not re.match(r"\w+(?:\+\w+)?://|conn:|\$\{", location):
+        if not re.match(r"\w+(?:\+\w+)?://|conn:|\$\{|git@", location):
             start = _with_spaces(text, position, start, match.end(), folder)
             location = text[start : match.end()]
-            exists = _path(location, folder).exists()
+            path = _path(location, folder)
+            exists = path.exists() or any(glob.iglob(str(path), recursive=True))
         masked += text[position:start]
         sentence = re.split(r"[.;!?]\s+|\n\s*\n", masked)[-1][-300:].replace("\n", " ")
         written, read = bool(_WRITTEN.search(sentence)), bool(_READ.search(sentence))
-        found.append(Mention(location, start, match.end(), exists, written, read and not written))
+        way = "git" if match.lastgroup == "cloned" else _way_of_reading(sentence, location)
+        read = (read or bool(way)) and not written
+        found.append(Mention(location, start, match.end(), exists, written, read, way * read))
         masked, position = masked + "\0", match.end()
     return found
 
@@ -111,6 +125,25 @@ def destinations(mentions: list[Mention], has_source: bool) -> list[Mention]:
     if not has_source and len(mentions) == 1 and mentions[0].exists:
         return []
     return new or [m for m in mentions if m.written][-1:]
+
+
+def _way_of_reading(before: str, location: str) -> str:
+    ways = {}
+    if (
+        re.match(r"(?:https?://[^/]+|file://|(?!\w+:))[^:]*$", location)
+        and not PurePath(location).suffix
+    ):
+        ways["git"] = r"clone|git repo(?:sitory)?"
+    if location.startswith("http"):
+        ways |= {"crawl": r"crawl", "text": r"(?:the|page) text|text (?:of|from)"}
+    return next(
+        (
+            way
+            for way, said in ways.items()
+            if re.search(rf"(?i)\b(?:{said})\b[^\0]{{0,30}}$", before)
+        ),
+        "",
+    )
 
 
 def _path(location: str, folder: Path) -> Path:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from lakewright.agents.build.mentions import FILLER, RESULT, WRITE_VERB, Mention
+from lakewright.agents.build.mentions import FILLER, RESULT, TABLE, WRITE_VERB, Mention
 from lakewright.catalog.words import STOP_WORDS, words
 from lakewright.connectors.protocol import Mode
 
@@ -24,18 +24,18 @@ _NOT_NAMES = STOP_WORDS - {"s", "t"} | {
 _NOT_NAMES |= {"csv", "parquet", "json", "jsonl", "sqlite", "duckdb", "well", "name", "same", "one"}
 _NOT_NAMES |= {"called", "named", "containing", "having", "separate", "single", "own", "somewhere"}
 _A = r"(?:(?:an?|the|new|one|single|existing)\s+)*"
-_NAMED_TABLE = rf"{_A}table(?:\s+name)?(?:\s+(?:called|named|is|of|should be)|\s*[:=])?\s+{_NAME}"
+_NAMED_TABLE = rf"{_A}{TABLE}(?:\s+name)?(?:\s+(?:called|named|is|of|should be)|\s*[:=])?\s+{_NAME}"
 _INSIDE = rf",?\s+(?:in|of|inside|within|on|at|into|to)\s+{FILLER}$"
 _TABLE_BEFORE = (
     _NAMED_TABLE + _INSIDE,
-    rf"{_A}{_NAME}\s+table{_INSIDE}",
+    rf"{_A}{_NAME}\s+{TABLE}{_INSIDE}",
     rf"(?:(?<=\bas )|(?<=\binto )|(?<=\bto )|(?<=create )|(?<=build )|(?<=\bmake )){_NAME}{_INSIDE}",
 )
 _LEAD = r"[\"'`]?(?:\s+(?:database|db|file))?[\s,;:(/-]*(?:(?:as|in|into|under|with|using|to)\s+)?"
 _TABLE_AFTER = (
     rf"[:.#/]{_NAME}",
     rf"{_LEAD}{_NAMED_TABLE}\)?",
-    rf"{_LEAD}{_A}{_NAME}\s+table\b\)?",
+    rf"{_LEAD}{_A}{_NAME}\s+{TABLE}\b\)?",
     rf"[\"'`]?,?\s+(?:as|under(?: the name)?)\s+{_NAME}",
 )
 _KINDS = {
@@ -46,9 +46,22 @@ _KINDS = {
     r"parquet": "parquet",
     r"sqlite3?": "sqlite",
     r"duck ?db": "duckdb",
-    r"postgres(?:ql)?": "postgresql",
+    r"excel|xlsx|workbook|spreadsheet": "xlsx",
+    r"(?:aws |amazon )?s3(?: bucket)?|bucket": "s3",
 }
-_MOVING = re.compile(rf"\b(?:{WRITE_VERB}|clone|mirror)\b|->|→", re.I)
+# Kinds that need an address, which no name can stand for.
+SERVERS = {
+    "postgresql": "PostgreSQL",
+    "mysql": "MySQL",
+    "mongodb": "MongoDB",
+    "snowflake": "Snowflake",
+    "bigquery": "BigQuery",
+    "databricks": "Databricks",
+    "redshift": "Redshift",
+}
+_SPELT = {"postgresql": r"postgres(?:ql)?", "mysql": r"mysql|mariadb", "mongodb": r"mongo ?(?:db)?"}
+_KINDS |= {_SPELT.get(kind, kind): kind for kind in SERVERS}
+_MOVING = re.compile(rf"\b(?:{WRITE_VERB}|clone|mirror|download|crawl|scrape)\b|->|→", re.I)
 _AS_IS = re.compile(
     r"\b(?:as[- ](?:it |they )?(?:is|are)|unchanged|untouched|verbatim|straight copy|plain copy"
     r"|(?:no|without(?: any)?) (?:transform\w*|changes?|filter\w*|modifications?)(?: needed)?)\b",
@@ -66,7 +79,9 @@ _PLAIN = set(
         run over out across here hi hello hey thanks thank ok okay yes actually instead rather sorry
         oh wait source straight simply plain full complete both them named called using use same own
         separate d ll let csv tsv parquet json jsonl sqlite duckdb postgres postgresql one somewhere
-        column name keep connection user try again fine good go ahead"""
+        collection sheet split config folder directory repository repo git api rest endpoint url s3
+        bucket mongo mongodb mysql mariadb excel workbook site website web page hub document image
+        label text beside fetch pull column name keep connection user try again fine good go ahead"""
     )
 )
 
@@ -101,7 +116,8 @@ def destination_phrase(text: str, mention: Mention, holds_tables: bool) -> Phras
 def new_name(text: str) -> tuple[Phrase, bool] | None:
     """The name in "call it X" and its like, and whether it is said to be a table's."""
     thing = (
-        r"(?P<thing>it|them|that|the (?:\w+ )?(?:table|file|database|db|result|output|destination))"
+        r"(?P<thing>it|them|that|the (?:\w+ "
+        r")?(?:table|file|database|db|bucket|s3|result|output|destination))"
     )
     patterns = (
         rf"\b(?:call|name|rename)\s+{thing}\s+(?:(?:to|as)\s+)?{_NAME}",
@@ -133,10 +149,21 @@ def kind_of_destination(text: str, is_answer: bool) -> tuple[Phrase, str | None]
     for spelling, kind in _KINDS.items():
         pattern = (
             rf"(?:{lead}){'?' if is_answer else ''}{_A}(?<![.\w])(?:{spelling})\b"
-            rf"(?:\s+(?:file|database|db|format))?(?:,?\s+(?:called|named)\s+{_NAME})?"
+            rf"(?:\s+(?:file|workbook|database|db|format))?(?:,?\s+(?:called|named)\s+{_NAME})?"
         )
         if match := re.search(pattern, text, re.I):
             return Phrase(kind, *match.span()), match["name"]
+    return None
+
+
+def system_to_read(text: str) -> Phrase | None:
+    """ "...from MongoDB", with no word of which one."""
+    for kind, spelling in _SPELT.items():
+        pattern = (
+            rf"\bfrom\s+(?:(?:an?|the|my|our)\s+)?(?:{spelling})\b(?:\s+(?:database|db|server))?"
+        )
+        if match := re.search(pattern, text, re.I):
+            return Phrase(kind, *match.span())
     return None
 
 

@@ -8,22 +8,19 @@ from pathlib import PurePath
 
 from lakewright.agents.build import phrases
 from lakewright.agents.build.mentions import Mention, destinations, find_mentions
+from lakewright.agents.build.options import read_options
 from lakewright.agents.build.outline import split_outline
 from lakewright.agents.build.spec import Source, Spec, Target
 from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.words import mentions, words
+from lakewright.connectors import file_kinds
 from lakewright.core import secrets
+from lakewright.core.locations import format_of, is_pattern, stem_of
 from lakewright.engine.record import Turn
 
 _SOURCE_QUESTIONS = ("missing_source", "source_failed")
 _DESTINATION_QUESTIONS = ("missing_destination", "destination_failed", "existing_target")
 _NOTHING = re.compile(r"^\W*(?:none|nothing|nope|no(?: thanks)?(?=\W*$|\s*[,.;]))\b", re.I)
-_OPTIONS = {
-    r"\bday[- ]first\b|\bdmy\b|\bdd.mm\b|\bday.month\b": ("date_order", "dmy"),
-    r"\bmonth[- ]first\b|\bmdy\b|\bmm.dd\b|\bmonth.day\b": ("date_order", "mdy"),
-    r"\bdecimal commas?\b|decimal: ?\W?,": ("decimal", ","),
-    r"\bdecimal points?\b|decimal: ?\W?\.": ("decimal", "."),
-}
 
 
 class Reader:
@@ -43,10 +40,18 @@ class Reader:
         )
         if not self.spec.targets:
             self.spec.targets.append(Target())
-        self.spec.as_is |= is_first and phrases.asks_to_move(text)
+        only_names_a_source = re.fullmatch(r"\s*git clone \S+\s*", text)
+        self.spec.as_is |= is_first and phrases.asks_to_move(text) and not only_names_a_source
+        if (
+            asked in (*_SOURCE_QUESTIONS, *_DESTINATION_QUESTIONS)
+            and text.strip() in self.workspace.settings.connections
+        ):
+            text = f"conn:{text.strip()}"
 
         text = self._locations(text, asked, subject, is_first)
         text = self._worded_destination(text, asked, is_first)
+        if system := phrases.system_to_read(text):
+            self.spec.source_kind, text = system.value, phrases.without(text, system)
         text = self._settings(text, asked, subject, is_first)
         if asked == "which_table":
             text = self._tables(text, subject)
@@ -88,8 +93,12 @@ class Reader:
         ):
             spec.sources = [s for s in spec.sources if subject not in (None, s.location)]
         for mention in read:
-            for location in workspace.files_in(mention.location):
-                spec.source(location)
+            for location in (
+                [mention.location] if mention.format else workspace.files_in(mention.location)
+            ):
+                spec.source(location).options |= (
+                    {"format": mention.format} if mention.format else {}
+                )
 
         edits = {m: (phrases.Phrase("", m.start, m.end), self._spoken(m)) for m in read}
         for mention in written:
@@ -107,8 +116,14 @@ class Reader:
         return text
 
     def _spoken(self, mention: Mention) -> str:
-        is_table = mention.exists and not self.workspace.is_database(mention.location)
-        return PurePath(mention.location).stem if is_table else "\x02"
+        at = mention.location
+        is_file = mention.exists or (
+            at.startswith(("http", "s3:")) and format_of(at) in file_kinds()
+        )
+        is_table = is_file and not (
+            mention.format or is_pattern(at) or self.workspace.is_database(at)
+        )
+        return stem_of(at) if is_table else "\x02"
 
     def _send_to(self, places: list[tuple[str, str]]) -> None:
         spec = self.spec
@@ -128,8 +143,10 @@ class Reader:
             databases = [s.location for s in spec.sources if self.workspace.is_database(s.location)]
             if (same := phrases.same_database(text)) and len(databases) == 1:
                 spec.destination, text = databases[0], phrases.without(text, same, leaving=" \x01 ")
-            elif (not is_first or not spec.destination) and (
-                kind := phrases.kind_of_destination(text, is_answer)
+            elif (
+                (not is_first or not spec.destination)
+                and asked not in _SOURCE_QUESTIONS
+                and (kind := phrases.kind_of_destination(text, is_answer))
             ):
                 spec.kind, text = kind[0].value, phrases.without(text, kind[0], leaving=" \x01 ")
                 earlier = spec.destination and PurePath(spec.destination).stem
@@ -143,8 +160,10 @@ class Reader:
             named[0].value, named[1], is_first
         ):
             text = phrases.without(text, named[0])
-        if spec.kind and spec.name and spec.kind != "postgresql":  # a server needs its address
-            spec.destination = f"{spec.name}.{spec.kind}"
+        if spec.kind and spec.name and spec.kind not in phrases.SERVERS:
+            spec.destination = (
+                f"s3://{spec.name}/" if spec.kind == "s3" else f"{spec.name}.{spec.kind}"
+            )
         return text
 
     def _rename(self, name: str, of_table: bool, is_first: bool) -> bool:
@@ -155,6 +174,9 @@ class Reader:
         # In a later turn, "it" is what the user last named: the table, or else a file that is new.
         if in_database and not (is_first or spec.targets[0].name):
             at = str(spec.destination)
+            if at.startswith("s3://") and not of_table:
+                spec.destination = re.sub(r"(?<=^s3://)[^/]+", name, at)
+                return True
             in_database = ":" in at[2:] or (self.workspace.folder / at).exists()
         if (of_table or in_database) and len(spec.targets) == 1:
             if is_first and spec.targets[0].name:
@@ -184,15 +206,7 @@ class Reader:
             )
         elif asked == "existing_target":
             text = re.sub(r"(?i)\b(?:replace|overwrite|don'?t|no)\b", "", text)
-        for pattern, (option, value) in _OPTIONS.items():
-            if re.search(pattern, text, re.I):
-                for source in spec.sources:
-                    if source.location.lower().endswith((".csv", ".tsv")) and subject in (
-                        None,
-                        source.location,
-                    ):
-                        source.options[option] = value
-                text = "" if asked else text
+        text = read_options(spec, text, asked, subject)
         if password := secrets.worded_password(text):
             for source in spec.sources:
                 source.location = _with_password(source.location, password, subject)

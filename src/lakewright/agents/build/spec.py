@@ -31,6 +31,7 @@ class Target(BaseModel):
     columns: list[Column] = []
     destination: str | None = None  # where it differs from the specification's
     copy_of: tuple[str, str] | None = None  # location and table, when nothing is transformed
+    as_files: bool = False  # whether each row is to be written as a file
     assumed: str | None = None  # what code decided about where it goes
 
 
@@ -50,6 +51,7 @@ class Spec(BaseModel):
     # A destination given as a kind and a name, perhaps in different turns.
     kind: str | None = None
     name: str | None = None
+    source_kind: str | None = None  # a system to read that the user has named only by its kind
 
     def source(self, location: str) -> Source:
         for source in self.sources:

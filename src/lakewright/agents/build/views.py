@@ -144,7 +144,14 @@ def _joined(
         for column, flat in spelling[table.id].items():
             dotted = rf"\b{re.escape(table.profile.name)}\.{re.escape(column)}\b"
             text = re.sub(dotted, lambda _, flat=flat: flat, text, flags=re.I)  # type: ignore[misc]
-    return View([view], text, keys, combined=True)
+    return View([view], _without_the_join(text, tables), keys, combined=True)
+
+
+def _without_the_join(text: str, tables: Sequence[Table]) -> str:
+    """Told to join what is joined already, a small model makes up tables to join."""
+    table = rf"(?:the )?(?:{'|'.join(re.escape(t.profile.name) for t in tables)})(?: table)?"
+    opening = rf"join {table} (?:with|and|to) {table}(?: on \w+)?(?:[,.;]| and| then)+ (?=\w)"
+    return re.sub(rf"(?i)^{opening}", "", text)
 
 
 def _link_table(

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from lakewright.agents.build.spec import Source
 from lakewright.catalog.catalog import Catalog, TableProfile
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import profile_columns
-from lakewright.connectors import connect, kinds
-from lakewright.connectors.protocol import Database, Keys
+from lakewright.connectors import (
+    file_kinds,
+    holds_tables,
+    open_destination,
+    open_source,
+    preview_rows,
+)
+from lakewright.connectors.protocol import Keys
 from lakewright.core.errors import LakewrightError, Notice
-from lakewright.core.locations import Location, locate
+from lakewright.core.locations import Location, format_of, locate
 from lakewright.core.names import identifier, unused
 from lakewright.core.progress import Progress
 from lakewright.core.readonly import is_reserved
@@ -34,7 +42,8 @@ class Workspace:
         self.catalog = Catalog(settings, progress)
         self.steps: dict[str, Step] = {}
         self._scratch = scratch
-        self._extracted: dict[tuple[str, str], Table] = {}
+        self._extracts: dict[tuple[str, str], str] = {}
+        self._tables: dict[str, Table] = {}
         self._partial: set[str] = set()  # steps that saw only some of their source's rows
         limits = settings.limits.model_copy(
             update={"sql_seconds": min(settings.limits.sql_seconds, _TRIAL_SECONDS)}
@@ -42,52 +51,72 @@ class Workspace:
         self._run = Run("trial", "trial", folder, settings.model_copy(update={"limits": limits}))
 
     def reset(self) -> None:
-        self.steps, self._extracted, self._partial = {}, {}, set()
+        self.steps, self._extracts, self._tables, self._partial = {}, {}, {}, set()
 
     def locate(self, source: Source | str) -> Location:
         source = Source(location=source) if isinstance(source, str) else source
         return locate(source.location, self.folder, self.settings, source.options)
 
+    def kind(self, location: str) -> str | None:
+        with suppress(LakewrightError):
+            kind = locate(location, self.folder, self.settings, lenient=True).kind
+            return {"postgres": "postgresql", "mariadb": "mysql"}.get(kind, kind)
+        return None
+
     def is_database(self, location: str) -> bool:
-        try:
-            return isinstance(
-                connect(locate(location, self.folder, self.settings, lenient=True)), Database
+        """Whether what is written there is a table with a name."""
+        with suppress(LakewrightError):
+            return holds_tables(
+                open_destination(locate(location, self.folder, self.settings, lenient=True))
             )
-        except LakewrightError:
-            return False
+        return False
 
     def files_in(self, location: str) -> list[str]:
-        """A folder stands for the data files under it."""
+        """A folder of different tables stands for each of them. One that holds documents, or the
+        numbered parts of one table, is a source as it is."""
         path = self.folder / os.path.expanduser(location)
-        if not os.path.isdir(path):
+        if not os.path.isdir(path) or self.kind(location) != "folder":
             return [location]
         inside = (file.relative_to(path) for file in sorted(path.rglob("*.*")))
-        return [
-            (Path(location) / file).as_posix()
-            for file in inside
-            if file.suffix[1:].lower() in (*kinds(), "db")
-            and not any(part.startswith(".") for part in file.parts)
-        ] or [location]
+        visible = [file for file in inside if not any(part.startswith(".") for part in file.parts)]
+        formats = {*file_kinds(), "db"} - {"html", "htm"}
+        tables = [file for file in visible if format_of(file.name) in formats]
+        are_parts = len(tables) > 1 and len({re.split(r"\d", file.name)[0] for file in tables}) == 1
+        if not tables or are_parts or len(tables) * 2 < len(visible):
+            return [location]
+        return [(Path(location) / file).as_posix() for file in tables]
 
     def new_id(self, wanted: str) -> str:
         name = identifier(wanted)[:100]
         return unused(f"{name}_table" if is_reserved(name) else name, self.steps)
 
-    def extract(self, source: Source, table: str) -> Table:
-        if (source.location, table) not in self._extracted:
-            profile = self.catalog.profile(self.locate(source), table)
+    def read(self, source: Source, table: str) -> str:
+        """Add an extract to the plan, having tried it on its first rows, and give its id."""
+        if (source.location, table) not in self._extracts:
+            opened = open_source(self.locate(source))
             step = Extract(
                 id=self.new_id(table.removeprefix("public.")),
                 source=source.location,
-                table=table if self.is_database(source.location) else None,
+                table=table if holds_tables(opened) or [table] != opened.tables() else None,
                 options=source.options,
             )
-            rows = self.attempt(step.model_copy(update={"limit": TRIAL_ROWS}))
-            self.steps[step.id] = step
-            if rows.count < profile.row_count:
+            limit = preview_rows(opened) or TRIAL_ROWS
+            if self.attempt(step.model_copy(update={"limit": limit})).count == limit:
                 self._partial.add(step.id)
-            self._extracted[source.location, table] = Table(step.id, rows, profile)
-        return self._extracted[source.location, table]
+            self.steps[step.id] = step
+            self._extracts[source.location, table] = step.id
+        return self._extracts[source.location, table]
+
+    def extract(self, source: Source, table: str) -> Table:
+        """The same, with the profile that writing a query needs."""
+        step_id = self.read(source, table)
+        if step_id not in self._tables:
+            profile = self.catalog.profile(self.locate(source), table)
+            if not profile.columns:
+                message = f"{source.location} holds no records, so there is nothing to transform. Check it."
+                raise LakewrightError("empty_input", message)
+            self._tables[step_id] = Table(step_id, self.rows(step_id), profile)
+        return self._tables[step_id]
 
     def attempt(self, step: Step) -> Rows:
         """Run a step, by the engine that will run it for real, without adding it to the plan."""

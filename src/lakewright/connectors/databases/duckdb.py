@@ -147,7 +147,10 @@ class _Session:
         self.connection.unregister("_lakewright_rows")
 
     def totals(self, query: str, schema: pa.Schema) -> Totals:
-        return totals(batch.cast(schema) for batch in duck.stream(self.connection, query))
+        return totals(self.select(query, schema))
+
+    def select(self, query: str, schema: pa.Schema) -> Batches:
+        return (batch.cast(schema) for batch in duck.stream(self.connection, query))
 
     def stored_state(self, table: str) -> str | None:
         if _MARK not in self._comment(table) or not self.exists(STATE_TABLE):

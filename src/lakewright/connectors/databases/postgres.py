@@ -238,6 +238,10 @@ class _Session:
                 found.pop((column.name, "total"), None)
         return found
 
+    def select(self, query: str, schema: pa.Schema) -> Batches:
+        selected = values.selection(self.connection, f"({query})", ignore)
+        return values.copy_out(self.connection, selected)
+
     def stored_state(self, table: str) -> str | None:
         if not self._exists(states := self._state_table(table)):
             return None

@@ -10,18 +10,23 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from lakewright.connectors.protocol import ANY_NUMBER, Change, Existing, Warn
-from lakewright.connectors.state import TableState, require_known_version, still_to_publish
-from lakewright.core.errors import LakewrightError
+from lakewright.connectors.state import (
+    TableState,
+    repeated_key,
+    require_known_version,
+    still_to_publish,
+)
+from lakewright.core.digests import digests, measures
 from lakewright.core.locations import Location
 from lakewright.core.names import quote
-from lakewright.core.rows import Rows
+from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import Strict
-from lakewright.core.totals import ROWS, Totals, totals, verify
+from lakewright.core.totals import ROWS, Totals, verify
 from lakewright.core.types import family
 
 STATE_TABLE = "_lakewright_loads"
 LOCK_SECONDS = 120
-_INCOMING = "_lakewright_incoming"
+INCOMING = "_lakewright_incoming"
 
 
 class Session(Protocol):
@@ -50,6 +55,9 @@ class Session(Protocol):
 
     def totals(self, query: str, schema: pa.Schema) -> Totals: ...
 
+    def select(self, query: str, schema: pa.Schema) -> Batches:
+        """Read back rows that were written as ``schema``."""
+
     def stored_state(self, table: str) -> str | None:
         """The table's state as JSON, unless the table has been dropped since it was stored."""
 
@@ -63,6 +71,7 @@ class SqlDatabase(ABC):
     """The destination side of every SQL database."""
 
     in_place = True
+    promise = "All its tables commit in one transaction."
 
     def __init__(self, location: Location, warn: Warn) -> None:
         location.parse_options(Strict)
@@ -103,14 +112,68 @@ class SqlDatabase(ABC):
         with self.session(write=True) as session:
             for table in sorted(change.table for change in changes):  # one order: no deadlock
                 session.lock(table)
+            pending = []
             for change in changes:
-                target = f"table '{change.table}' in {self.location}"
                 exists = session.exists(change.table)
                 now = _state(session, change.table) if exists else None
-                if still_to_publish(change, exists, now, target):
-                    _apply(session, change, target)
-                    session.store_state(change.table, change.state.model_dump_json())
+                if still_to_publish(change, exists, now, self._target(change)):
+                    pending.append(change)
+            for change in pending:  # before any rows, since in MySQL this ends the transaction
+                _shape(session, change)
+            for change in pending:
+                self._fill(session, change)
+                session.store_state(change.table, change.state.model_dump_json())
             yield session.finish()
+
+    @contextmanager
+    def upserting(self, session: Session, change: Change, written: str) -> Iterator[None]:
+        """Update, then insert. Nothing is deleted, so other columns and foreign keys are unharmed.
+        The new rows stay in the table ``INCOMING`` until the block ends."""
+        name, match = session.name(change.table), same_key(change)
+        session.execute(f"create temp table {INCOMING} as {written} limit 0")
+        session.insert(INCOMING, change.rows)
+        columns = [quote(column) for column in change.rows.schema.names]
+        key = [quote(column) for column in change.key]
+        if updates := ", ".join(f"{c} = s.{c}" for c in columns if c not in key):
+            session.execute(f"update {name} as t set {updates} from {INCOMING} as s where {match}")
+        session.execute(
+            f"insert into {name} ({', '.join(columns)}) select s.* from {INCOMING} as s "
+            f"left join {name} as t on {match} where t.{key[0]} is null"
+        )
+        yield
+        session.execute(f"drop table {INCOMING}")
+
+    def _fill(self, session: Session, change: Change) -> None:
+        rows, name, target = change.rows, session.name(change.table), self._target(change)
+        columns = ", ".join(f"t.{quote(column)}" for column in rows.schema.names)
+        written = f"select {columns} from {name} t"
+        expected = measures(rows.batches(), rows.schema, change.full)
+
+        def measured(query: str) -> Totals:
+            found = session.totals(query, rows.schema)
+            if change.full:
+                found |= digests(session.select(query, rows.schema), rows.schema)
+            return found
+
+        if change.existed and change.mode == "merge":
+            with self.upserting(session, change, written):
+                found = measured(f"{written} join {INCOMING} s on {same_key(change)}")
+            if found[ROWS] > rows.count:
+                raise repeated_key(change, target)
+        else:
+            if change.existed and change.mode == "append":
+                for measure, value in measured(written).items():
+                    expected[measure] += value
+            session.insert(name, rows)
+            found = measured(written)
+        verify(expected, found, target)
+
+    def _target(self, change: Change) -> str:
+        return f"table '{change.table}' in {self.location}"
+
+
+def same_key(change: Change) -> str:
+    return " and ".join(f"t.{column} = s.{column}" for column in map(quote, change.key))
 
 
 def definitions(session: Session, rows: Rows) -> str:
@@ -136,47 +199,14 @@ def _state(session: Session, table: str) -> TableState | None:
     return state
 
 
-def _apply(session: Session, change: Change, target: str) -> None:
+def _shape(session: Session, change: Change) -> None:
     rows = change.rows
     if not change.existed:
         session.create(change.table, definitions(session, rows))
-    name = session.name(change.table)
-    written = f"select {', '.join(map(quote, rows.schema.names))} from {name}"
-    expected = totals(rows.batches())
-    if change.existed and change.mode == "replace":
+    elif change.mode == "replace":
         session.reset(change.table, rows)
-    elif change.existed:
-        present = session.schema(change.table).names
+    else:
+        name, present = session.name(change.table), session.schema(change.table).names
         for column in (column for column in rows.schema.names if column not in present):
             declared = session.declare(column, rows)
             session.execute(f"alter table {name} add column {quote(column)} {declared}")
-        if change.mode == "merge":
-            verify(expected, _merge(session, change, written, target), target)
-            return
-        for measure, value in session.totals(written, rows.schema).items():
-            expected[measure] += value
-    session.insert(name, rows)
-    verify(expected, session.totals(written, rows.schema), target)
-
-
-def _merge(session: Session, change: Change, written: str, target: str) -> Totals:
-    """Update, then insert. Nothing is deleted, so other columns and foreign keys are unharmed."""
-    name, schema = session.name(change.table), change.rows.schema
-    session.execute(f"create temp table {_INCOMING} as {written} limit 0")
-    session.insert(_INCOMING, change.rows)
-    columns = [quote(column) for column in schema.names]
-    key = [quote(column) for column in change.key]
-    match = " and ".join(f"t.{column} = s.{column}" for column in key)
-    if updates := ", ".join(f"{column} = s.{column}" for column in columns if column not in key):
-        session.execute(f"update {name} as t set {updates} from {_INCOMING} as s where {match}")
-    session.execute(
-        f"insert into {name} ({', '.join(columns)}) select s.* from {_INCOMING} as s "
-        f"left join {name} as t on {match} where t.{key[0]} is null"
-    )
-    merged = ", ".join(f"t.{column}" for column in columns)
-    found = session.totals(f"select {merged} from {name} t join {_INCOMING} s on {match}", schema)
-    session.execute(f"drop table {_INCOMING}")
-    if found[ROWS] > change.rows.count:
-        message = f"The key ({', '.join(change.key)}) repeats in {target}. Choose a unique key."
-        raise LakewrightError("repeated_key", message)
-    return found

@@ -205,11 +205,14 @@ class _Session:
             self.connection.executemany(statement, zip(*cells, strict=True))
 
     def totals(self, query: str, schema: pa.Schema) -> Totals:
+        return totals(self.select(query, schema))
+
+    def select(self, query: str, schema: pa.Schema) -> Batches:
         parts = column_batches(self.connection.execute(query))
         batches = (
             pa.record_batch(list(map(checked_array, p, schema.types)), schema) for p in parts
         )
-        return totals(with_schema(batches, schema))
+        return with_schema(batches, schema)
 
     def stored_state(self, table: str) -> str | None:
         marked = self.execute("select 1 from sqlite_master where name = ?", [_marker(table)])

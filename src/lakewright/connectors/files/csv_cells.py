@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from lakewright.connectors.csv_text import text_cells
-from lakewright.connectors.files.csv_layout import MAX_CELL_BYTES, Layout
+from lakewright.connectors.files.cell_table import Skipped
+from lakewright.connectors.files.csv_layout import MAX_CELL_BYTES, Layout, is_prose
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import distinct
 from lakewright.core.rows import Batches, with_schema
@@ -24,11 +25,10 @@ class Cells:
     def __init__(self, path: Path, name: str, encoding: str, layout: Layout) -> None:
         self.path, self.name, self.encoding, self.layout = path, name, encoding, layout
         self.names = distinct(layout.header)
-        self.notes: list[str] = []
-        self.blank = 0
+        self.skipped = Skipped(layout.title)
 
     def batches(self) -> Batches:
-        self.notes, self.blank = [], 0
+        self.skipped.notes, self.skipped.blank, self.skipped.headers = [], 0, 0
         schema = pa.schema([(name, pa.string()) for name in self.names])
         return with_schema(self._without_blanks(), schema)
 
@@ -37,7 +37,7 @@ class Cells:
         for batch in self._parsed():
             if held is not None:
                 yield self._drop_blank(held)
-            held = batch
+            held = self._drop_headers(batch)
         if held is not None:
             yield self._drop_blank(self._drop_notes(held))
 
@@ -70,14 +70,20 @@ class Cells:
             except pa.ArrowInvalid as error:
                 if ragged:
                     raise self._ragged(ragged[0]) from None
+                if "straddl" in str(error):
+                    raise LakewrightError(
+                        "over_limit",
+                        f"{self.name} has a row of more than {MAX_CELL_BYTES >> 20} MB. Look for a "
+                        "quote that is never closed; larger values need Parquet or JSON Lines.",
+                    ) from None
                 if "Empty CSV" not in str(error):
                     raise
         # A row of the wrong width is blank, or a note after the last row, or a fault.
         for before, row in enumerate(ragged):
             if not row.text.strip(f' \t\x1a"{layout.separator}'):
-                self.blank += 1
+                self.skipped.blank += 1
             elif row.number - before > rows and _reads_as_note(row, len(self.names)):
-                self.notes.append(row.text)
+                self.skipped.notes.append(row.text)
             else:
                 raise self._ragged(row)
 
@@ -100,8 +106,22 @@ class Cells:
         if batch.num_columns == 1 or pc.min(pc.binary_length(batch[0]).fill_null(0)).as_py():
             return batch
         kept = batch.filter(pc.greater(self._filled(batch), 0))
-        self.blank += batch.num_rows - kept.num_rows
+        self.skipped.blank += batch.num_rows - kept.num_rows
         return kept
+
+    def _drop_headers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Files that were joined end to end repeat their header, and perhaps their title."""
+        header = self.layout.header
+        if len(header) < 2 or not all(header[:2]):
+            return batch
+        for position in reversed(pc.indices_nonzero(pc.equal(batch[0], header[0])).to_pylist()):
+            if [(column[position].as_py() or "").strip() for column in batch.columns] != header:
+                continue
+            self.skipped.headers += 1
+            above = batch.slice(0, position).slice(max(position - _MAX_NOTE_LINES, 0))
+            kept = self._drop_notes(above).num_rows + position - above.num_rows
+            batch = pa.concat_batches([batch.slice(0, kept), batch.slice(position + 1)])
+        return batch
 
     def _drop_notes(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Spreadsheets pad notes to the table's width: one cell each, after a blank row."""
@@ -110,28 +130,22 @@ class Cells:
         firsts, counts = tail[0].to_pylist(), self._filled(tail).to_pylist()
         end = None
         for position in reversed(range(len(counts))):
-            if counts[position] > 1 or (counts[position] and not _is_prose(firsts[position])):
+            if counts[position] > 1 or (counts[position] and not is_prose(firsts[position])):
                 break
             if counts[position] == 0:
                 end = position
         if end is None or batch.num_columns == 1:
             return batch
-        self.notes += filter(None, firsts[end:])
-        self.blank += counts[end:].count(0)
+        self.skipped.notes += filter(None, firsts[end:])
+        self.skipped.blank += counts[end:].count(0)
         return batch.slice(0, start + end)
-
-
-def _is_prose(text: str | None) -> bool:
-    return bool(text and re.search(r"[^\W\d_]{2}.*\s|\s.*[^\W\d_]{2}|^#", text))
 
 
 def _reads_as_note(row: arrow_csv.InvalidRow, width: int) -> bool:
     """Words on one line. A last row that was cut short is not a note."""
     if row.actual_columns >= width or "\n" in row.text.strip():
         return False
-    return _is_prose(row.text) and (
-        row.actual_columns == 1 or not re.search(r"[,;|\t]\S", row.text)
-    )
+    return is_prose(row.text) and (row.actual_columns == 1 or not re.search(r"[,;|\t]\S", row.text))
 
 
 class _Utf8(io.RawIOBase):

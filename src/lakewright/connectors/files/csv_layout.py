@@ -40,8 +40,10 @@ def find_layout(
     records = parsed[separator]
     if not records:
         raise LakewrightError("empty_file", f"{name} is empty. It needs at least a header row.")
-    position = 0 if skip is not None or not header else _header_position(records)
+    position = 0 if skip is not None or not header else header_position(records)
     start, end, cells = records[position]
+    if header and skip is None:
+        position, end, cells = _whole_header(records, position)
     quoted = rf'"[^"]*"(?:"[^"]*")*(?:{re.escape(separator)}"[^"]*"(?:"[^"]*")*)*'
     first_rows = ("".join(lines[a:b]).rstrip("\r\n") for a, b, _ in records[position:][:200])
     return Layout(
@@ -51,6 +53,10 @@ def find_layout(
         data_start=end if header else start,
         all_quoted=all(re.fullmatch(quoted, row) for row in first_rows),
     )
+
+
+def is_prose(text: str | None) -> bool:
+    return bool(text and re.search(r"[^\W\d_]{2}.*\s|\s.*[^\W\d_]{2}|^#", text))
 
 
 Record = tuple[int, int, list[str]]  # first line, line after the last, cells
@@ -89,7 +95,7 @@ def _is_header(cells: list[str]) -> bool:
     return not any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in cells)
 
 
-def _header_position(records: list[Record]) -> int:
+def header_position(records: list[Record]) -> int:
     """The first row that is about as full as the rows of the table."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, _, cells in records]
     width = max(_usual_width([r for r in records if len(r[2]) > 1])[0], 1)
@@ -101,3 +107,29 @@ def _header_position(records: list[Record]) -> int:
             # A row of numbers is data, whatever stands above it.
             return position if _is_header(cells) or filled[0] == 1 < width - 1 else 0
     return 0
+
+
+def _whole_header(records: list[Record], position: int) -> Record:
+    """A header whose names repeat may go on in the lines next to it, as "Total" does under
+    "2024" and "2025". Gives its first record, the line after its last, and the joined names."""
+    start, end, cells = records[position]
+    names = [cell.strip() for cell in cells]
+    repeated = [i for i, name in enumerate(names) if name and names.count(name) > 1]
+
+    def continues(line: list[str]) -> bool:
+        filled = [i for i, cell in enumerate(line) if cell.strip()]
+        return len(line) == len(names) and 0 not in filled and set(filled) <= set(repeated)
+
+    lines = [names]
+    if position and records[position - 1][1] == start and continues(records[position - 1][2]):
+        below = records[position + 1 : position + 2]
+        position -= 1
+        lines.insert(0, records[position][2])
+        if below and continues(below[0][2]) and not re.search(r"\d", "".join(below[0][2])):
+            end = below[0][1]
+            lines.append(below[0][2])
+    return (
+        position,
+        end,
+        [" ".join(filter(None, map(str.strip, parts))) for parts in zip(*lines, strict=True)],
+    )

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
-from decimal import Decimal
-from itertools import islice
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pydantic import Field
 
+from lakewright.connectors.documents import (
+    Record,
+    decode_json,
+    flattened,
+    records_at,
+    records_path,
+    typed_batches,
+)
 from lakewright.connectors.files.encoding import detect_encoding
 from lakewright.connectors.files.table_file import TableFile
 from lakewright.connectors.protocol import Warn
-from lakewright.connectors.shapes import Shape, build
+from lakewright.connectors.shapes import build
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
 from lakewright.core.rows import Batches, Rows, with_schema
@@ -22,14 +29,15 @@ from lakewright.core.settings import Strict
 from lakewright.core.types import family
 from lakewright.core.values import json_text, to_python
 
-Record = dict[str, Any]
-_RECORDS_PER_BATCH = 16_384
-_decode = json.JSONDecoder(parse_float=Decimal).decode
+_PART_CHARACTERS = 4 << 20
+_PART_RECORDS = 16_384
+Parts = tuple[Iterator[Any], Callable[[Any], list[Record]]]  # and how to decode one
 
 
 class Options(Strict):
     encoding: str | None = None
     records: str | None = None  # the key, or dotted path, under which a document holds them
+    flatten: str | None = Field(None, min_length=1)  # what joins the names of nested fields
 
 
 class JsonLines(TableFile):
@@ -45,56 +53,45 @@ class JsonLines(TableFile):
             file.writelines(f"{line}\n" for line in json_objects(rows))
 
     def parse(self, path: Path, schema: pa.Schema | None) -> Batches:
-        encoding = "utf-8"
-        try:
-            if schema is None:
-                encoding = detect_encoding(
-                    path, str(self.location), self.options.encoding, self.warn
-                )
-                schema = self._infer(self.records(path, encoding))
-            batches = (
-                pa.record_batch(
-                    [build([r.get(f.name) for r in part], f.type) for f in schema], schema
-                )
-                for part in _parts(self.records(path, encoding))
+        name, between = str(self.location), self.options.flatten
+        if schema is not None and not between:
+            parts, decode = self.parts(path, "utf-8", "")
+            return with_schema((_as(decode(part), schema) for part in parts), schema)
+        encoding = detect_encoding(path, name, self.options.encoding, self.warn)
+        parts, decode = self.parts(path, encoding, self.options.records)
+        if between:
+            return typed_batches(
+                parts, lambda p: [flattened(r, between) for r in decode(p)], name, self.warn
             )
-            yield from with_schema(batches, schema)
-        except RecursionError:
-            raise self.fault("is nested too deeply to read. Flatten it first") from None
-        except UnicodeEncodeError:
-            raise self.fault("holds half of a \\u surrogate pair. Correct that text") from None
+        return typed_batches(parts, decode, name, self.warn)
 
-    def records(self, path: Path, encoding: str) -> Iterator[Record]:
-        with path.open(encoding=encoding) as file:
-            for number, line in enumerate(file, 1):
-                if not (line := line.strip("\ufeff\x1a \t\r\n")):
-                    continue
-                try:
-                    record = _decode(line)
-                except ValueError as error:
-                    raise self.fault(
-                        f"is not valid JSON on line {number} ({getattr(error, 'msg', error)}). Correct"
-                        " it, or set the option `format: json` if the file is one document"
-                    ) from None
-                if not isinstance(record, dict):
-                    raise self.fault(f"has no object on line {number}. Put one object on each line")
-                yield record
+    def parts(self, path: Path, encoding: str, records: str | None) -> Parts:
+        def numbered() -> Iterator[tuple[int, list[str]]]:
+            with path.open(encoding=encoding) as file:
+                first = 1
+                while lines := file.readlines(_PART_CHARACTERS):
+                    yield first, lines
+                    first += len(lines)
+
+        return numbered(), lambda part: list(self._objects(*part))
+
+    def _objects(self, first: int, lines: list[str]) -> Iterator[Record]:
+        for number, line in enumerate(lines, first):
+            if not (line := line.strip("\ufeff\x1a \t\r\n")):
+                continue
+            try:
+                record = decode_json(line)
+            except ValueError as error:
+                raise self.fault(
+                    f"is not valid JSON on line {number} ({getattr(error, 'msg', error)}). Correct"
+                    " it, or set the option `format: json` if the file is one document"
+                ) from None
+            if not isinstance(record, dict):
+                raise self.fault(f"has no object on line {number}. Put one object on each line")
+            yield record
 
     def fault(self, what: str) -> LakewrightError:
         return LakewrightError("unreadable_file", f"{self.location} {what}.")
-
-    def _infer(self, records: Iterable[Record]) -> pa.Schema:
-        shape = Shape()
-        for part in _parts(records):
-            shape.observe_fields(part)
-        if not shape.fields:
-            message = f"{self.location} holds no records, so it has no columns. Check the export."
-            raise LakewrightError("empty_file", message)
-        for name, field in shape.fields.items():
-            for path in field.widened(name):
-                message = f"In {self.location}, '{path}' fits no one type, and was read as text."
-                self.warn("type_widened", message)
-        return pa.schema([(name, field.type) for name, field in shape.fields.items()])
 
 
 class Json(JsonLines):
@@ -107,27 +104,25 @@ class Json(JsonLines):
                 file.write(f"{',' if position else ''}\n{line}")
             file.write("\n]\n")
 
-    def records(self, path: Path, encoding: str) -> Iterator[Record]:
+    def parts(self, path: Path, encoding: str, records: str | None) -> Parts:
         try:
-            document = _decode(path.read_text(encoding=encoding).strip("\ufeff\x1a"))
-        except json.JSONDecodeError as error:
-            if error.msg == "Extra data":
-                return super().records(path, encoding)
+            document = decode_json(path.read_text(encoding=encoding).strip("\ufeff\x1a"))
+        except RecursionError:
+            raise self.fault("is nested too deeply to read. Flatten it first") from None
+        except ValueError as error:
+            if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
+                return super().parts(path, encoding, records)
             raise self.fault(f"is not valid JSON: {error}. Correct it") from None
-        if self.options.records and isinstance(document, dict):
-            for key in self.options.records.split("."):
-                document = document.get(key) if isinstance(document, dict) else None
-        elif isinstance(document, dict):
-            lists = [key for key, value in document.items() if value and _are_records(value)]
-            if len(lists) > 1:
-                raise self.fault(f"has records under {lists}. Choose with the option `records`")
-            if lists:
-                self.warn("rows_skipped", f"Only '{lists[0]}' in {self.location} was read.")
-            document = document[lists[0]] if lists else [document]
-        if not _are_records(document):
-            raise self.fault("holds no list of objects there. Point the option `records` at one")
-        records: list[Record] = document
-        return iter(records)
+        if records is None and (records := records_path(document, str(self.location))):
+            self.warn("rows_skipped", f"Only '{records}' in {self.location} was read.")
+        found = records_at(document, records, str(self.location))
+        starts = range(0, len(found), _PART_RECORDS)
+        return iter(starts), lambda start: found[start : start + _PART_RECORDS]
+
+
+def _as(records: list[Record], schema: pa.Schema) -> pa.RecordBatch:
+    named = zip(schema.names, schema.types, strict=True)
+    return pa.record_batch([build([r.get(n) for r in records], kind) for n, kind in named], schema)
 
 
 def json_objects(rows: Rows) -> Iterator[str]:
@@ -138,16 +133,6 @@ def json_objects(rows: Rows) -> Iterator[str]:
             for key, column in zip(keys, batch.columns, strict=True)
         ]
         yield from ("{" + ", ".join(row) + "}" for row in zip(*cells, strict=True))
-
-
-def _are_records(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
-
-def _parts(records: Iterable[Record]) -> Iterator[list[Record]]:
-    remaining = iter(records)
-    while part := list(islice(remaining, _RECORDS_PER_BATCH)):
-        yield part
 
 
 def _has_json_form(kind: pa.DataType) -> bool:

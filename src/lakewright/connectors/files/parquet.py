@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import uuid
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from lakewright.core.locations import Location
 from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
 from lakewright.core.settings import Strict
 
+_BATCH_BYTES = 64 << 20
+
 
 class Options(Strict):
     compression: str = "snappy"
@@ -25,9 +28,7 @@ class Parquet(TableFile):
         self.options = location.parse_options(Options)
 
     def parse(self, path: Path, schema: pa.Schema | None) -> Batches:
-        with pq.ParquetFile(path, pre_buffer=False) as file:
-            for batch in with_schema(file.iter_batches(BATCH_ROWS), file.schema_arrow):
-                yield pa.record_batch([_uuid_as_text(c) for c in batch.columns], batch.schema.names)
+        return parquet_batches(path)
 
     def write(self, path: Path, rows: Rows) -> None:
         with pq.ParquetWriter(path, rows.schema, compression=self.options.compression) as writer:
@@ -36,6 +37,15 @@ class Parquet(TableFile):
 
     def column_type(self, kind: pa.DataType) -> pa.DataType:
         return pa.string() if pa.types.is_interval(kind) else kind
+
+
+def parquet_batches(source: Path | io.RawIOBase, rows: int = BATCH_ROWS) -> Batches:
+    with pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        widest = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
+        rows = max(min(rows, BATCH_ROWS, _BATCH_BYTES // (widest + 1)), 1)
+        for batch in with_schema(file.iter_batches(rows, use_threads=False), file.schema_arrow):
+            yield pa.record_batch([_uuid_as_text(c) for c in batch.columns], batch.schema.names)
 
 
 def _uuid_as_text(column: pa.Array) -> pa.Array:

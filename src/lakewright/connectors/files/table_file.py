@@ -2,55 +2,33 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
 
+from lakewright.connectors.files.compression import pack, unpacked
+from lakewright.connectors.files.manifest import Entry, Sidecar, edited, sha256_of
 from lakewright.connectors.protocol import Change, Existing, Keys, Since, Warn
-from lakewright.connectors.state import (
-    STATE_VERSION,
-    TableState,
-    require_known_version,
-    still_to_publish,
-)
-from lakewright.core import disk
+from lakewright.connectors.state import TableState, pack_schema, still_to_publish, unpack_schema
+from lakewright.core.digests import measures
 from lakewright.core.errors import LakewrightError
-from lakewright.core.locations import Location
+from lakewright.core.locations import Location, compression_of, stem_of
 from lakewright.core.rows import Batches, Rows
-from lakewright.core.totals import totals, verify
-
-LOCK_SECONDS = 120
-
-
-class Entry(BaseModel):
-    sha256: str
-    arrow_schema: str  # base64, so that a text format reads back with the types it was given
-    state: TableState
-
-
-class Manifest(BaseModel):
-    """Written just before the file, and describing both the new content and the old. Whichever
-    the file then holds is the one in force, so a single rename commits rows and state."""
-
-    version: int = STATE_VERSION
-    entries: list[Entry] = []
+from lakewright.core.totals import verify
 
 
 class TableFile(ABC):
     in_place = False
+    promise = "The file is replaced in one rename."
 
     def __init__(self, location: Location, warn: Warn) -> None:
         self.location = location
         self.path = location.path
         self.warn = warn
-        self._beside = self.path.with_name(f".{self.path.name}.lakewright")
+        self._beside = Sidecar(location)
 
     @abstractmethod
     def parse(self, path: Path, schema: pa.Schema | None) -> Batches:
@@ -66,7 +44,7 @@ class TableFile(ABC):
         return list(names)
 
     def tables(self) -> list[str]:
-        return [self.path.stem]
+        return [stem_of(self.path.name)]
 
     def keys(self, table: str) -> Keys:
         return Keys()
@@ -75,17 +53,29 @@ class TableFile(ABC):
         return file_fingerprint(self.path)
 
     def read(self, table: str, since: Since | None = None) -> Batches:
-        before = self.fingerprint(table)
-        entry = self._entry()
-        schema = entry and pa.ipc.read_schema(pa.py_buffer(base64.b64decode(entry.arrow_schema)))
-        try:
-            yield from self.parse(self.path, schema)
-        except (pa.ArrowException, OSError) as error:
-            message = f"{self.location} cannot be read as {self.location.kind}: {error}"
-            raise LakewrightError("unreadable_file", message) from None
+        before, entry = self.fingerprint(table), self._entry()
+        yield from self.read_as(self.path, unpack_schema(entry.arrow_schema) if entry else None)
         if self.fingerprint(table) != before:
             message = f"{self.location} changed while it was being read. Run again."
             raise LakewrightError("source_changed", message)
+
+    def read_as(self, path: Path, schema: pa.Schema | None) -> Batches:
+        try:
+            with unpacked(path, compression_of(self.path.name), self.location) as plain:
+                yield from self.parse(plain, schema)
+        except (pa.ArrowException, OSError) as error:
+            message = f"{self.location} cannot be read as {self.location.kind}: {error}"
+            raise LakewrightError("unreadable_file", message) from None
+
+    def write_verified(self, path: Path, change: Change) -> Entry:
+        rows = change.rows
+        self.write(path, rows)
+        written = measures(self.parse(path, rows.schema), rows.schema, change.full)
+        verify(measures(rows.batches(), rows.schema, change.full), written, str(self.location))
+        pack(path, self.path.name)
+        return Entry(
+            sha256=sha256_of(path), arrow_schema=pack_schema(rows.schema), state=change.state
+        )
 
     def exists(self, table: str) -> bool:
         return self.path.exists() and self.path.stat().st_size > 0
@@ -93,12 +83,8 @@ class TableFile(ABC):
     def state(self, table: str) -> TableState | None:
         if entry := self._entry():
             return entry.state
-        if self.exists(table) and any(e.state.cursors for e in self._manifest().entries):
-            raise LakewrightError(
-                "destination_edited",
-                f"{self.location} was edited after its last incremental load, so its cursor cannot "
-                f"be trusted. Restore the file, or delete it to load everything again.",
-            )
+        if self.exists(table) and any(e.state.cursors for e in self._beside.entries()):
+            raise edited(self.location)
         return None
 
     def inspect(self, table: str) -> Existing | None:
@@ -110,68 +96,23 @@ class TableFile(ABC):
     @contextmanager
     def prepare(self, changes: Sequence[Change]) -> Iterator[Callable[[], None]]:
         (change,) = changes
-        draft = self._beside / "draft"
-        self._beside.mkdir(parents=True, exist_ok=True)
-        with locked(self._beside / "lock", self.location):
+        with self._beside.drafting() as draft:
             current = self._entry()
             now = current.state if current else None
-            if not still_to_publish(change, self.exists(change.table), now, str(self.location)):
+            if still_to_publish(change, self.exists(change.table), now, str(self.location)):
+                entry = self.write_verified(draft, change)
+                yield lambda: self._beside.commit(draft, [entry, current] if current else [entry])
+            else:
                 yield lambda: None
-                return
-            try:
-                self.write(draft, change.rows)
-                written = totals(self.parse(draft, change.rows.schema))
-                verify(totals(change.rows.batches()), written, str(self.location))
-                entry = Entry(
-                    sha256=_sha256(draft),
-                    arrow_schema=base64.b64encode(change.rows.schema.serialize()).decode(),
-                    state=change.state,
-                )
-                manifest = Manifest(entries=[entry, current] if current else [entry])
-
-                def commit() -> None:
-                    disk.write_text(self._beside / "manifest.json", manifest.model_dump_json())
-                    disk.replace(draft, self.path)
-
-                yield commit
-            finally:
-                draft.unlink(missing_ok=True)
-
-    def _manifest(self) -> Manifest:
-        path = self._beside / "manifest.json"
-        try:
-            manifest = Manifest.model_validate_json(path.read_bytes())
-        except FileNotFoundError:
-            return Manifest()
-        except ValidationError:
-            message = f"{path} is damaged or from a newer Lakewright. Upgrade, or delete it."
-            raise LakewrightError("bad_manifest", message) from None
-        require_known_version(manifest.version, str(self.location))
-        return manifest
 
     def _entry(self) -> Entry | None:
-        entries = self._manifest().entries
+        entries = self._beside.entries()
         if not entries or not self.path.exists():
             return None
-        sha256 = _sha256(self.path)
+        sha256 = sha256_of(self.path)
         return next((entry for entry in entries if entry.sha256 == sha256), None)
 
 
 def file_fingerprint(*paths: Path) -> str:
     stats = [path.stat() for path in paths if path.exists()]
     return " ".join(f"{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in stats)
-
-
-@contextmanager
-def locked(path: Path, location: Location) -> Iterator[None]:
-    try:
-        with filelock.FileLock(path, timeout=LOCK_SECONDS):
-            yield
-    except filelock.Timeout:
-        message = f"Another run is still writing {location}. Wait for it, then run again."
-        raise LakewrightError("destination_busy", message) from None
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import pyarrow as pa
@@ -32,9 +32,13 @@ def misfit(rows: Rows, column: str, kind: pa.DataType) -> str | None:
     return None
 
 
+def has_values(rows: Rows, column: str) -> bool:
+    return any(batch[column].null_count < len(batch) for batch in rows.batches())
+
+
 def common_type(columns: Sequence[tuple[Rows, str]]) -> pa.DataType:
     """The narrowest type that holds them all. A column with no values has no say."""
-    filled = [(r, c) for r, c in columns if any(b[c].null_count < len(b) for b in r.batches())]
+    filled = [(r, c) for r, c in columns if has_values(r, c)]
     kind = reduce(wider, (rows.schema.field(name).type for rows, name in filled or columns[:1]))
     return pa.string() if any(misfit(rows, name, kind) for rows, name in filled) else kind
 
@@ -57,3 +61,22 @@ def reshaped(rows: Rows, names: Sequence[str], schema: pa.Schema) -> Batches:
                     f"{error}. Cast or round it in a sql step first.",
                 ) from None
         yield pa.record_batch(columns, schema)
+
+
+def stacked(tables: Sequence[Rows], warn: Callable[[str, str], None]) -> Batches:
+    """One table after another, with columns matched by name and widened where they differ."""
+    parts: dict[str, list[tuple[Rows, str]]] = {}
+    spellings = []
+    for rows in tables:
+        spellings.append(match_names(rows.schema.names, list(parts)))
+        for own, name in zip(rows.schema.names, spellings[-1], strict=True):
+            parts.setdefault(name, []).append((rows, own))
+    schema = pa.schema([(name, common_type(columns)) for name, columns in parts.items()])
+    for field in schema:
+        if len({rows.schema.field(own).type for rows, own in parts[field.name]}) > 1:
+            warn(
+                "type_widened",
+                f"'{field.name}' differs in type, and became {type_name(field.type)}.",
+            )
+    for rows, names in zip(tables, spellings, strict=True):
+        yield from reshaped(rows, names, schema)

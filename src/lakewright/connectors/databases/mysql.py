@@ -1,0 +1,238 @@
+"""MySQL 8 and MariaDB 10.3 or later."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pymysql
+from pyarrow import types as t
+
+from lakewright.connectors.databases import mysql_values as values
+from lakewright.connectors.databases.mysql_session import NAME_CHARACTERS, MySqlSession
+from lakewright.connectors.databases.publishing import (
+    INCOMING,
+    LOCK_SECONDS,
+    Session,
+    SqlDatabase,
+    same_key,
+)
+from lakewright.connectors.protocol import Change, ForeignKey, Keys, Since
+from lakewright.core import names
+from lakewright.core.duck import Deadline, sql_error
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import literal, quote
+from lakewright.core.readonly import bound
+from lakewright.core.rows import Batches
+from lakewright.core.types import convert, family
+
+_SETTINGS = (
+    "set time_zone = '+00:00', sql_mode = "
+    "'ANSI_QUOTES,STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', "
+    f"lock_wait_timeout = {LOCK_SECONDS}, innodb_lock_wait_timeout = {LOCK_SECONDS}, net_write_timeout = 3600"
+)
+_URL_OPTIONS = (
+    "ssl_ca",
+    "ssl_cert",
+    "ssl_key",
+    "ssl_verify_cert",
+    "ssl_verify_identity",
+    "unix_socket",
+    "charset",
+)
+_KEY_PREFIX = 100  # characters of a text key to index
+
+
+class MySql(SqlDatabase):
+    dialect = "mysql"
+    promise = (
+        "Rows commit in one transaction. Tables that are new or get other columns follow in one "
+        "rename. A column that an append adds appears first, empty."
+    )
+
+    @contextmanager
+    def session(self, *, write: bool = False) -> Iterator[MySqlSession]:
+        with closing(self._connect()) as connection:
+            session = MySqlSession(connection)
+            try:
+                session.execute(_SETTINGS)
+                level = "read committed" if write else "repeatable read, read only"
+                session.execute(f"set session transaction isolation level {level}")
+                yield session
+            except pymysql.Error as error:
+                message = f"{self.location}: {_cause(error)}. Correct that and run again."
+                raise LakewrightError("database_error", message) from None
+            finally:
+                with suppress(pymysql.Error):
+                    session.abandon()
+
+    def _connect(self) -> Any:
+        try:
+            url = urlsplit(self.location.url)
+            given, port = dict(parse_qsl(url.query)), url.port
+            if not url.path.strip("/") or given.keys() - set(_URL_OPTIONS):
+                raise ValueError
+        except ValueError:
+            form = f"mysql://USER:PASSWORD@HOST/DATABASE, with perhaps ?{'=, '.join(_URL_OPTIONS[:-1])}="
+            raise LakewrightError(
+                "connection_failed", f"{self.location} is not of the form {form}."
+            ) from None
+        try:
+            return pymysql.connect(
+                host=url.hostname,
+                port=port or 3306,
+                user=unquote(url.username or "") or None,
+                password=unquote(url.password or "").encode(),
+                database=unquote(url.path.strip("/")),
+                conv=pymysql.converters.encoders,  # and no decoders: values stay text
+                connect_timeout=10,
+                max_allowed_packet=1 << 30,
+                **given | {"charset": "utf8mb4"},
+            )
+        except (pymysql.Error, OSError) as error:
+            message = f"Could not connect to {self.location}: {_cause(error)}."
+            raise LakewrightError(
+                "connection_failed", f"{message} Check the host, port, database name and login."
+            ) from None
+
+    def outline(self) -> dict[str, list[str]]:
+        outline: dict[str, list[str]] = {}
+        with self.session() as session:
+            for table, column in session.execute(
+                "select table_name, column_name from information_schema.columns where table_schema = "
+                "database() and left(table_name, 12) != '_lakewright_' order by table_name, ordinal_position"
+            ):
+                outline.setdefault(table, []).append(column)
+        return outline
+
+    def read(self, table: str, since: Since | None = None) -> Batches:
+        with self.session() as session:
+            schema, name = session.schema(table), session.name(table)
+            for field in session.described(f"select * from {name}"):
+                if values.is_decimal(field) and t.is_string(schema.field(field.name).type):
+                    self.warn(
+                        "type_widened",
+                        f"Column '{field.name}' fits no exact type, and was read as text.",
+                    )
+            query = f"select {values.listed(schema)} from {name}"
+            if since and family(since.value.type) != "text":  # text may have its own collation
+                start = (
+                    convert(pa.array([since.value]), pa.string())[0].as_py().removesuffix("+00:00")
+                )
+                start = start if family(since.value.type) == "number" else literal(start)
+                query += f" where {quote(since.column)} >= {start} or {quote(since.column)} is null"
+            yield from values.fetched(session.stream(query), schema)
+
+    def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
+        with self.session() as session, deadline.watching(lambda: self._stop(session)):
+            seconds = math.ceil(deadline.seconds) + 2  # the server stops even if this process dies
+            limit = (
+                f"max_statement_time = {seconds}"
+                if session.is_mariadb
+                else f"max_execution_time = {seconds}000"
+            )
+            session.execute(f"set sql_mode = '', {limit}")  # the syntax that the checker parsed
+            try:
+                cursor = session.stream(
+                    bound(sql, self.dialect, lambda n: f"({session.connection.escape(params[n])})")
+                )
+                schema = values.result_schema(cursor)
+                for field in (field for field in schema if t.is_float32(field.type)):
+                    message = (
+                        f"MySQL sends only six digits of the FLOAT '{field.name}'. Select it "
+                        f"as {field.name} + 0e0."
+                    )
+                    raise LakewrightError("unsupported_value", message)
+                yield from values.fetched(cursor, schema)
+                for _, _, said in session.execute("show warnings limit 3"):  # it casts leniently
+                    self.warn("database_warning", f"{self.location}: {said}")
+            except pymysql.Error as error:
+                raise sql_error(ValueError(_cause(error))) from None
+
+    def _stop(self, session: MySqlSession) -> None:
+        with suppress(LakewrightError), self.session() as other:
+            other.execute(f"kill query {session.connection.thread_id()}")
+
+    def keys(self, table: str) -> Keys:
+        links: dict[tuple[str, str | None], list[tuple[str, str]]] = {}
+        with self.session() as session:
+            for name, parent, column, reference in session.execute(
+                "select constraint_name, referenced_table_name, column_name, referenced_column_name from "
+                "information_schema.key_column_usage where table_schema = database() and table_name = %s "
+                "order by constraint_name, ordinal_position",
+                [table],
+            ):
+                links.setdefault((name, parent), []).append((column, reference))
+        foreign = [
+            ForeignKey(tuple(c for c, _ in pairs), parent, tuple(r for _, r in pairs))
+            for (_, parent), pairs in links.items()
+            if parent
+        ]
+        return Keys(tuple(column for column, _ in links.get(("PRIMARY", None), [])), tuple(foreign))
+
+    def fingerprint(self, table: str) -> str | None:
+        with self.session() as session:
+            ((_, checksum),) = session.execute(f"checksum table {session.name(table)}")
+            return checksum and f"{checksum} {session.schema(table)}"
+
+    def column_names(self, columns: Sequence[str]) -> list[str]:
+        held = [re.sub(r"[\0\U00010000-\U0010ffff]|\s+$", "_", name) for name in columns]
+        held = [
+            new if new == old else f"{new}_{names.digest(old)}"
+            for old, new in zip(columns, held, strict=True)
+        ]
+        return names.fit(held, ignore_case=True, max_bytes=NAME_CHARACTERS)
+
+    def column_type(self, kind: pa.DataType) -> pa.DataType:
+        if (
+            t.is_integer(kind)
+            and kind.bit_width < 64
+            and (t.is_unsigned_integer(kind) or t.is_int8(kind))
+        ):
+            return {8: pa.int16(), 16: pa.int32(), 32: pa.int64()}[kind.bit_width]
+        if t.is_floating(kind):
+            return pa.float64()
+        if t.is_timestamp(kind) or t.is_time(kind):
+            return pa.timestamp("us", kind.tz) if t.is_timestamp(kind) else pa.time64("us")
+        too_long = t.is_decimal256(kind) or getattr(kind, "scale", 0) > 30
+        return pa.string() if too_long or family(kind) in ("nested", "other") else kind
+
+    def cannot_hold(self, column: pa.Array) -> str | None:
+        if t.is_floating(column.type) and pc.invert(pc.is_finite(column)).true_count:
+            return "NaN or infinity"
+        return None
+
+    @contextmanager
+    def upserting(self, session: Session, change: Change, written: str) -> Iterator[None]:
+        """The table may have no index on the key, so every join looks rows up in the new ones."""
+        name, schema = session.name(change.table), change.rows.schema
+        assert isinstance(session, MySqlSession)
+        is_long = {f.name: f.length > 4 * _KEY_PREFIX for f in session.described(written)}
+        index = ", ".join(quote(c) + f"({_KEY_PREFIX})" * is_long[c] for c in change.key)
+        session.execute(
+            f"create temporary table {INCOMING} (_lakewright_known boolean default false, index ({index})) "
+            f"engine = InnoDB {written} limit 0"
+        )
+        session.insert(INCOMING, change.rows)
+        updates = "".join(
+            f"t.{quote(c)} = s.{quote(c)}, " for c in schema.names if c not in change.key
+        )
+        session.execute(
+            f"update {name} t join {INCOMING} s on {same_key(change)} set {updates}s._lakewright_known = true"
+        )
+        columns = ", ".join(map(quote, schema.names))
+        session.execute(
+            f"insert into {name} ({columns}) select {columns} from {INCOMING} where not _lakewright_known"
+        )
+        yield
+        session.execute(f"drop temporary table {INCOMING}")
+
+
+def _cause(error: Exception) -> str:
+    return str(error.args[-1] if error.args else error).rstrip(".")

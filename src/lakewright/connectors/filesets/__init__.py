@@ -1,0 +1,37 @@
+"""Places that hold many files: folders, archives, repositories and buckets."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+from lakewright.connectors import open_source, pick_table, read_first
+from lakewright.core.locations import Location, format_of
+
+FILE_SETS = ("folder", "zip", "git", "s3")
+
+
+def is_prefix(location: Location) -> bool:
+    """Whether a location names a folder, here or in a bucket, and not one file."""
+    if location.kind != "s3":
+        return location.kind == "folder"
+    key = location.url.partition("//")[2].partition("/")[2]
+    return location.format == "files" or key.endswith("/") or not format_of(key)
+
+
+def are_files(schema: pa.Schema) -> bool:
+    return {"path", "content"} <= set(schema.names) and pa.types.is_binary(
+        schema.field("content").type
+    )
+
+
+def travels_as_files(source: Location, table: str | None, destination: Location) -> bool:
+    """Whether an unchanged copy into a folder should write files, and not one table."""
+    if not is_prefix(destination) or destination.format not in ("", "files"):
+        return False
+    is_many = source.kind in ("zip", "git") or is_prefix(source)
+    if "files" in (source.format, destination.format) or (is_many and not table):
+        return source.format in ("", "files", "git") or destination.format == "files"
+    if source.kind != "hf":
+        return False
+    opened = open_source(source)
+    return are_files(next(read_first(opened, pick_table(opened, source, table), 1)).schema)

@@ -1,0 +1,182 @@
+"""A table as one object in S3.
+
+The upload stays invisible until it is completed, on the condition that the object has not changed.
+Its metadata names a manifest that was written first, so that one request commits rows and state.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from secrets import token_hex
+from typing import Any
+
+import pyarrow as pa
+
+from lakewright.connectors import connect
+from lakewright.connectors.files.manifest import Entry, Manifest, parse_manifest
+from lakewright.connectors.files.table_file import TableFile
+from lakewright.connectors.filesets.file import File
+from lakewright.connectors.filesets.s3_storage import LOST_RACE, S3Storage, condition, md5
+from lakewright.connectors.protocol import Change, Existing, Since, Warn
+from lakewright.connectors.state import TableState, conflict, still_to_publish, unpack_schema
+from lakewright.core.errors import LakewrightError
+from lakewright.core.locations import Location, format_of
+from lakewright.core.rows import Batches
+
+_PART_BYTES, _MAX_PARTS = 32 << 20, 10_000
+Head = dict[str, Any] | None
+
+
+class S3Table:
+    in_place = False
+
+    def __init__(self, storage: S3Storage, name: str, location: Location, warn: Warn) -> None:
+        """With no ``name``, each table is an object of its own under the prefix."""
+        self._storage, self._name, self._location = storage, name, location
+        self._kind = location.format or format_of(name) or "parquet"
+        self.holds_tables = not name
+        self.promise = f"Each table is one object, replaced in one request. {storage.promise}"
+        self._format = connect(
+            replace(location, kind=self._kind, url=name or f"table.{self._kind}", is_local=True),
+            warn,
+        )
+        if not isinstance(self._format, TableFile):
+            message = (
+                f"{location} cannot be written in a bucket. Name a .parquet, .csv, .jsonl "
+                "or .json object."
+            )
+            raise LakewrightError("not_a_destination", message)
+        self.column_names, self.column_type = self._format.column_names, self._format.column_type
+
+    def exists(self, table: str) -> bool:
+        return self._storage.head(self._path(table)) is not None
+
+    def state(self, table: str) -> TableState | None:
+        path = self._path(table)
+        entry = _entry(self._storage, path, self._storage.head(path))
+        return entry.state if entry else None
+
+    def inspect(self, table: str) -> Existing | None:
+        if not self.exists(table):
+            return None
+        first = next(self.read(table))
+        return Existing(first.schema, first.num_rows > 0, self.state(table))
+
+    def read(self, table: str, since: Since | None = None) -> Batches:
+        path, storage = self._path(table), self._storage
+        if not (head := storage.head(path)):
+            raise conflict(str(self._location))
+        entry = _entry(storage, path, head)
+        with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
+            copy = Path(scratch) / "copy"
+            File(path, None, None, lambda: storage.open(path, head["ETag"])).save(copy)
+            yield from self._format.read_as(
+                copy, unpack_schema(entry.arrow_schema) if entry else None
+            )
+
+    @contextmanager
+    def prepare(self, changes: Sequence[Change]) -> Iterator[Callable[[], None]]:
+        with self._storage.writing(), ExitStack() as stack:
+            commits = [stack.enter_context(self._uploaded(change)) for change in changes]
+
+            def commit() -> None:
+                for each in commits:
+                    each()
+
+            yield commit
+
+    @contextmanager
+    def _uploaded(self, change: Change) -> Iterator[Callable[[], None]]:
+        storage, path, token = self._storage, self._path(change.table), token_hex(8)
+        target, head = f"{path} in {self._location}", storage.head(path)
+        now = _entry(storage, path, head)
+        if not still_to_publish(change, head is not None, now.state if now else None, target):
+            yield lambda: None
+            return
+        earlier, manifest = list(storage.sizes(_beside(path))), f"{_beside(path)}{token}.json"
+        upload = storage.call("create_multipart_upload", path, Metadata={"lakewright": token})[
+            "UploadId"
+        ]
+        is_sent = False
+
+        def commit() -> None:
+            nonlocal is_sent
+            # An ETag does not change when equal rows are written with another cursor.
+            if _token(storage.head(path)) != _token(head):
+                raise conflict(target)
+            is_sent = True
+            unchanged = condition(head["ETag"] if head else None)
+            lost = (*LOST_RACE, "NoSuchUpload")
+            storage.call(
+                "complete_multipart_upload",
+                path,
+                lost,
+                UploadId=upload,
+                MultipartUpload={"Parts": parts},
+                **unchanged,
+            )
+            if _token(storage.head(path)) != token:
+                is_sent = False
+                raise conflict(target)
+            for old in earlier:
+                storage.delete(old)
+
+        try:
+            with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
+                draft = Path(scratch) / "draft"
+                entry = self._format.write_verified(draft, change)
+                parts = list(self._send(draft, path, upload))
+            storage.put(manifest, Manifest(entries=[entry]).model_dump_json().encode())
+            yield commit
+        finally:
+            with suppress(LakewrightError):
+                if not is_sent:
+                    storage.call("abort_multipart_upload", path, ("NoSuchUpload",), UploadId=upload)
+                    storage.delete(manifest)
+
+    def _send(self, draft: Path, path: str, upload: str) -> Iterator[dict[str, Any]]:
+        """The store checks each part against its MD5, so what arrives is what was verified."""
+        size = max(_PART_BYTES, draft.stat().st_size // _MAX_PARTS + 1)
+        with draft.open("rb") as file:
+            for number in range(1, max(-(-draft.stat().st_size // size), 1) + 1):
+                data = file.read(size)
+                sent = self._storage.call(
+                    "upload_part",
+                    path,
+                    UploadId=upload,
+                    PartNumber=number,
+                    Body=data,
+                    ContentMD5=md5(data),
+                )
+                yield {"PartNumber": number, "ETag": sent["ETag"]}
+
+    def _path(self, table: str) -> str:
+        return self._name or f"{table}.{self._kind}"
+
+
+def stored_schema(storage: S3Storage, path: str) -> pa.Schema | None:
+    entry = None if format_of(path) == "parquet" else _entry(storage, path, storage.head(path))
+    return unpack_schema(entry.arrow_schema) if entry else None
+
+
+def _beside(path: str) -> str:
+    return f"{PurePosixPath(path).with_name(f'.{PurePosixPath(path).name}.lakewright')}/"
+
+
+def _token(head: Head) -> str | None:
+    named = {key.lower(): value for key, value in (head or {}).get("Metadata", {}).items()}
+    return named.get("lakewright")
+
+
+def _entry(storage: S3Storage, path: str, head: Head) -> Entry | None:
+    if not (token := _token(head)):
+        return None
+    if found := storage.get(where := f"{_beside(path)}{token}.json"):
+        return parse_manifest(Manifest, found[0], where).entries[0]
+    if _token(storage.head(path)) != token:  # a load has just replaced it
+        raise conflict(path)
+    return None

@@ -1,0 +1,1 @@
+"""MongoDB 5 or later."""

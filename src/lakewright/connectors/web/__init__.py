@@ -1,0 +1,1 @@
+"""What is read over HTTP: files, APIs, pages and the dataset hub."""
