@@ -1,5 +1,8 @@
+import pytest
+
 import lakewright
 from lakewright.catalog import catalog
+from tests.support.stores import SQL
 from tests.support.tools import parquet
 
 
@@ -14,6 +17,7 @@ def test_profiles_cover_whole_columns():
     assert (lists.type, lists.nulls) == ("list<int64>", 0)
 
 
+@pytest.mark.parametrize("store", ["csv", "xlsx", "s3", *SQL], indirect=True)
 def test_a_profile_is_kept_until_its_source_changes(store, monkeypatch):
     profiled, original = [], catalog.profile_columns
     monkeypatch.setattr(

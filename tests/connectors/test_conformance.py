@@ -3,7 +3,9 @@
 import datetime as dt
 import json
 import math
+import pkgutil
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -12,7 +14,9 @@ from hypothesis import strategies as st
 
 import lakewright
 from lakewright.connectors.csv_text import from_text
-from tests.support.tools import codes, failure, parquet, plan, rows, step
+from lakewright.core.rows import Rows
+from lakewright.core.types import convert
+from tests.support.tools import codes, failure, parquet, plan, rows, step, write
 
 UTC = dt.UTC
 VALUES = {
@@ -208,3 +212,50 @@ def test_a_failed_check_publishes_nothing(store):
     error = failure(lakewright.run, plan(*steps, step("sane", "check", "save", unique=["id"])))
     assert (error.code, error.step) == ("check_failed", "sane")
     assert store.rows() == [(1,)]
+
+
+def test_a_source_with_no_records_adds_nothing_and_empties_nothing(store):
+    def load(**how):
+        return lakewright.run(store.plan(write("empty.jsonl", ""), **how))
+
+    assert "nothing_loaded" in codes(load(mode="append"))
+    store.load({"id": [1]})
+    assert rows(load(mode="append")) == rows(load(mode="merge", key="id")) == [(1,)]
+    assert failure(load).code == "empty_replace"
+    assert store.rows() == [(1,)]
+
+
+# How rows leave for each system. They go out with two cells exchanged, which keeps every total.
+EXITS = {
+    "csv": "files.csv.Csv.write",
+    "parquet": "files.parquet.Parquet.write",
+    "s3": "files.parquet.Parquet.write",
+    "xlsx": "workbooks.package._sheet",
+    "sqlite": "databases.sqlite._Session.insert",
+    "duckdb": "databases.duckdb._Session.insert",
+    "postgresql": "databases.postgres._Session.insert",
+    "mysql": "databases.mysql_values.inserts",
+    "mongodb": "mongodb.values.to_documents",
+    "dlt": "databases.warehouse_link.Link.carry",
+}
+
+
+@pytest.mark.parametrize("store", EXITS, indirect=True)
+@pytest.mark.parametrize("wrong", [[b"\xde\xad\x00\xfe", b"good"], [b"good", b"\xde\xad\x00\xff"]])
+def test_full_verification_notices_one_changed_byte_or_exchanged_cells(store, wrong, monkeypatch):
+    store.load({"id": [0]})
+    name = f"lakewright.connectors.{EXITS[store.kind]}"
+    original = pkgutil.resolve_name(name)
+
+    def corrupt(rows):
+        cells = convert(pa.array(wrong), rows.schema.field("raw").type)
+        return Rows.write(
+            Path("wrong.arrow"), rows.to_arrow().set_column(1, "raw", cells).to_batches()
+        )
+
+    monkeypatch.setattr(
+        name, lambda *given: original(*(corrupt(a) if isinstance(a, Rows) else a for a in given))
+    )
+    sent = {"id": [1, 2], "raw": [b"\xde\xad\x00\xff", b"good"]}
+    assert failure(store.load, sent, verify="full").code == "verification_failed"
+    assert store.rows() == [(0,)]

@@ -26,13 +26,13 @@ def query(database, sql, **top):
 def test_replace_keeps_indexes_views_and_other_tables(database, more):
     database.load({"id": [1], "v": ["a"]})
     database.sql(
-        "create index mine on t (v)",
+        "create index mine on t (id)",
         "create view seen as select id from t",
         "create table other as select 5 as n",
     )
     database.load({"id": [2], "v": ["b"], **more})
     assert database.sql("select * from seen, other") == [(2, 5)]
-    database.sql("drop index mine")
+    database.sql("drop index mine" + " on t" * (database.kind == "mysql"))
 
 
 def test_a_table_that_someone_recreated_is_theirs(database):
@@ -87,6 +87,8 @@ def test_a_query_stops_at_the_time_limit(database):
     database.load({"id": [1]})
     write("lakewright.toml", "[limits]\nsql_seconds = 0.3")
     endless = "with recursive n(i) as (select 1 union all select 1 from n) select count(*) from n"
+    if database.kind == "mysql":  # which ends a recursion by itself
+        endless = "select sum(a.seq + b.seq) from seq_1_to_1000000 a, seq_1_to_1000000 b"
     assert failure(query, database, endless).code == "sql_timeout"
 
 

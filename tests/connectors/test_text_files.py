@@ -1,4 +1,5 @@
 import datetime as dt
+import gzip
 import json
 from decimal import Decimal
 from pathlib import Path
@@ -36,7 +37,6 @@ def read(text, name="in.csv", **options):
         "name,day,amount\nÅse,14 March 2025,1234.50\nBo,1-Apr-2025,-7.25\n",
         "Sales report\n\n" + BODY + "\nSource: the ledger\n",
         "Sales report,,\n,,\n" + BODY + ",,\nSource: the ledger,,\n",
-        BODY.replace("\n", ",,\n"),
         BODY.replace("\nBo", "\n,,\n\nBo"),
     ],
 )
@@ -102,6 +102,15 @@ def test_a_row_of_the_wrong_width_is_an_error(text):
     assert failure(read, text).code == "ragged_row"
 
 
+def test_rows_may_leave_out_a_last_column_that_is_always_empty():
+    assert rows(read("a,b,c\n1,x,\n2,y\n3,z,\n4,w\n")) == [
+        (1, "x", None),
+        (2, "y", None),
+        (3, "z", None),
+        (4, "w", None),
+    ]
+
+
 def test_repeated_and_blank_headers_keep_their_columns():
     assert read("a,a,,b\n1,2,3,4\n").to_arrow().to_pylist() == [
         {"a": 1, "a_2": 2, "column_3": 3, "b": 4}
@@ -152,3 +161,46 @@ def test_an_edited_file_is_no_longer_the_plans():
         failure(lakewright.copy, "new.csv", "log.csv", mode="append", cursor="id").code
         == "destination_edited"
     )
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+def test_compressed_files_are_written_and_read(suffix):
+    lakewright.copy(write("in.csv", BODY), f"out.csv.{suffix}")
+    packed = Path(f"out.csv.{suffix}").read_bytes()
+    assert rows(read(packed, f"copy.csv.{suffix}")) == CLEAN and not packed.startswith(b"name")
+    assert failure(read, packed[:-9], f"cut.csv.{suffix}").code == "unreadable_file"
+
+
+def test_a_file_that_unpacks_beyond_the_limit_is_refused():
+    error = failure(read, gzip.compress(b"1\n" * (1 << 19)) * 300, "bomb.csv.gz")
+    assert error.code == "over_limit" and "unpack_ratio" in error.message
+
+
+def test_nesting_and_cells_have_limits():
+    def nested(depth):
+        return '{"a":' * depth + "1" + "}" * depth
+
+    assert read(nested(50), "ok.jsonl").result.row_count == 1
+    assert {failure(read, nested(n), "deep.jsonl").code for n in (70, 100_000)} == {"over_limit"}
+    assert failure(read, "a,b\n" + "1,2\n" * 70_000 + '1,"' + "x" * (40 << 20)).code == "over_limit"
+
+
+def test_files_joined_end_to_end_lose_their_repeated_header():
+    record = read(BODY + ",,\nThe second part,,\n" + BODY)
+    assert rows(record) == CLEAN * 2 and "repeats of the header" in record.warnings[0].message
+
+
+def test_records_under_a_key_and_flattening():
+    document = json.dumps({"meta": {}, "result": {"people": [{"id": 1, "at": {"x": 2}}]}})
+    assert read(document, "in.json", flatten="_").to_arrow().to_pylist() == [{"id": 1, "at_x": 2}]
+    two = json.dumps({"a": [{"n": 1}], "b": [{"n": 2}]})
+    assert "`records`" in failure(read, two, "in.json").message
+    assert rows(read(two, "in.json", records="b")) == [(2,)]
+
+
+def test_ids_of_two_types_stay_distinct():
+    assert rows(read('{"_id": 1}\n{"_id": "1"}\n{"_id": "a"}', "in.jsonl")) == [
+        ("1",),
+        ('"1"',),
+        ("a",),
+    ]

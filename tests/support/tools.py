@@ -36,6 +36,20 @@ def write(name, text):
     return name
 
 
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)
+
+
+def repository(folder, files):
+    """Commit these files, in a new repository if need be."""
+    for path, text in files.items():
+        write(f"{folder}/{path}", text)
+    for command in (["init"], ["add", "."], ["commit", "-m", "files"]):
+        git(folder, *command)
+    return folder
+
+
 def rows(table):
     """A record's or a table's rows as tuples."""
     table = table.to_arrow() if hasattr(table, "to_arrow") else table

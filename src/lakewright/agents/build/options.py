@@ -18,7 +18,8 @@ _VARIABLE = r"\$\{?(?P<braced>[A-Za-z_]\w*)\}?|\b(?P<bare>[A-Z][A-Z0-9]*_[A-Z0-9
 _TOKEN = rf"(?i:\b(?:token|api[- ]?key|secret|bearer)\b)[^.;$\x01\x02]{{0,40}}?(?:{_VARIABLE})"
 _SENT_AS = {
     "token_header": r"(?i)\b(?:header\s+[\"'`]?(\w+(?:-\w+)+|apikey|authorization)|(\w+(?:-\w+)+)[\"'`]?\s+header)",
-    "token_param": r"(?i)\bparam(?:eter)?\s+[\"'`]?(\w*(?:key|token)\w*)|(\w*(?:key|token)\w*)[\"'`]?\s+(?:query )?param",
+    "token_param": r"(?i)\bparam(?:eter)?\s+[\"'`]?(\w*(?:key|token)\w*)"
+    r"|(\w*(?:key|token)\w*)[\"'`]?\s+(?:query )?param",
 }
 _ANSWERS = {"ambiguous_records": "records", "missing_database": "database"}
 

@@ -54,6 +54,7 @@ class CellTable:
     header: Sequence[str]
     cells: Callable[[], Batches]  # read twice: to learn each column's type, then to convert
     skipped: Skipped
+    has_margins: bool = False  # whether a column with no name and no values is only layout
     point_is_usual: bool = True  # whether 1.234 is a fraction, unless another column says not
 
     def typed(self, options: CellOptions, warn: Warn) -> Batches:
@@ -76,8 +77,10 @@ class CellTable:
         kept = []
         for position, column in enumerate(columns):
             column.settle(preferred, self.name)
-            unused = not (column.filled or column.markers or self.header[position])
-            if not (unused and options.header and column.readings):
+            unused = column.readings and not (
+                column.filled or column.markers or self.header[position]
+            )
+            if not (unused and self.has_margins):
                 kept.append(position)
             if column.markers and not column.is_text:
                 warn(

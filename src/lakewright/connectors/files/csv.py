@@ -69,7 +69,9 @@ class Csv(TableFile):
     def _parse_any(self, cells: Cells) -> Batches:
         separator, skipped = cells.layout.separator, cells.skipped
         # Where commas mark decimals, semicolons part cells.
-        table = CellTable(cells.name, cells.layout.header, cells.batches, skipped, separator != ";")
+        table = CellTable(
+            cells.name, cells.layout.header, cells.batches, skipped, point_is_usual=separator != ";"
+        )
         for batch in table.typed(self.options, self.warn):
             self._plain = cells.encoding == "utf-8" and separator == self.separator
             self._plain &= not (skipped.title or skipped.notes or skipped.headers)

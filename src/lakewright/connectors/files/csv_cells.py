@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import re
 from collections.abc import Iterator
@@ -48,7 +49,7 @@ class Cells:
             ragged.append(row)
             return "skip" if len(ragged) <= 100_000 else "error"
 
-        layout, rows = self.layout, 0
+        layout, rows, short = self.layout, 0, _ShortRows(ragged, self.layout.separator, self.names)
         with self.path.open(encoding=self.encoding, newline="") as file:
             for _ in range(layout.data_start):
                 file.readline()
@@ -66,7 +67,7 @@ class Cells:
                     text_cells(self.names, layout.all_quoted),
                 ):
                     rows += batch.num_rows
-                    yield batch
+                    yield short.put_back(batch, rows)
             except pa.ArrowInvalid as error:
                 if ragged:
                     raise self._ragged(ragged[0]) from None
@@ -80,6 +81,8 @@ class Cells:
                     raise
         # A row of the wrong width is blank, or a note after the last row, or a fault.
         for before, row in enumerate(ragged):
+            if short.is_whole(row):
+                continue
             if not row.text.strip(f' \t\x1a"{layout.separator}'):
                 self.skipped.blank += 1
             elif row.number - before > rows and _reads_as_note(row, len(self.names)):
@@ -146,6 +149,42 @@ def _reads_as_note(row: arrow_csv.InvalidRow, width: int) -> bool:
     if row.actual_columns >= width or "\n" in row.text.strip():
         return False
     return is_prose(row.text) and (row.actual_columns == 1 or not re.search(r"[,;|\t]\S", row.text))
+
+
+class _ShortRows:
+    """Some programs leave out the separators of a last column that is always empty."""
+
+    def __init__(
+        self, ragged: list[arrow_csv.InvalidRow], separator: str, names: list[str]
+    ) -> None:
+        self._ragged, self._separator, self._names = ragged, separator, names
+        self._next = 0
+        self._restored: set[int] = set()
+        self._widest = 0  # how many columns have held a value
+
+    def put_back(self, batch: pa.RecordBatch, rows_so_far: int) -> pa.RecordBatch:
+        filled = (n for n, column in enumerate(batch.columns, 1) if column.null_count < len(column))
+        self._widest = max(self._widest, max(filled, default=0))
+        pieces, start, width = [], 0, len(self._names)
+        for row in self._ragged[self._next :]:
+            if (position := row.number - 1 - self._next - (rows_so_far - len(batch))) > len(batch):
+                break
+            self._next += 1
+            if 1 < self._widest <= row.actual_columns < width and not _reads_as_note(row, width):
+                (cells,) = csv.reader([row.text], delimiter=self._separator)
+                record = {
+                    name: cell or None for name, cell in zip(self._names, cells, strict=False)
+                }
+                pieces += [
+                    batch[start:position],
+                    pa.RecordBatch.from_pylist([record], batch.schema),
+                ]
+                start = position
+                self._restored.add(row.number)
+        return pa.concat_batches([*pieces, batch[start:]]) if pieces else batch
+
+    def is_whole(self, row: arrow_csv.InvalidRow) -> bool:
+        return row.number in self._restored and row.actual_columns >= self._widest
 
 
 class _Utf8(io.RawIOBase):

@@ -101,7 +101,9 @@ def header_position(records: list[Record]) -> int:
     width = max(_usual_width([r for r in records if len(r[2]) > 1])[0], 1)
     fullest = max(n for n, r in zip(filled, records, strict=True) if len(r[2]) <= width)
     for position, (_, _, cells) in enumerate(records[:_MAX_TITLE_ROWS]):
-        unnamed_index = len(cells) == width and not cells[0].strip() and cells[-1].strip()
+        unnamed_index = (
+            len(cells) == width and not cells[0].strip() and all(cells[3:]) and cells[-1].strip()
+        )
         sparse = filled[position] * 2 <= fullest and not unnamed_index
         if not sparse and not (len(cells) < width and filled[position] <= 2):
             # A row of numbers is data, whatever stands above it.

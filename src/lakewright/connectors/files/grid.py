@@ -33,7 +33,9 @@ def read_grid(grid: Sequence[Row], name: str, options: CellOptions, warn: Warn) 
     body = rows[first:end]
     columns = [pa.array([row[i] for row in body], pa.string()) for i in range(width)]
     cells = pa.record_batch(columns, [str(i) for i in range(width)])
-    return CellTable(name, header, lambda: iter([cells]), skipped).typed(options, warn)
+    return CellTable(name, header, lambda: iter([cells]), skipped, has_margins=True).typed(
+        options, warn
+    )
 
 
 def _filled(row: Row) -> list[int]:

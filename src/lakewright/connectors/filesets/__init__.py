@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from lakewright.connectors import open_source, pick_table, read_first
 from lakewright.core.locations import Location, format_of
+from lakewright.core.types import family
 
 FILE_SETS = ("folder", "zip", "git", "s3")
 
@@ -19,9 +20,8 @@ def is_prefix(location: Location) -> bool:
 
 
 def are_files(schema: pa.Schema) -> bool:
-    return {"path", "content"} <= set(schema.names) and pa.types.is_binary(
-        schema.field("content").type
-    )
+    has_both = {"path", "content"} <= set(schema.names)
+    return has_both and family(schema.field("content").type) in ("bytes", "text")
 
 
 def travels_as_files(source: Location, table: str | None, destination: Location) -> bool:

@@ -45,15 +45,7 @@ from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Batches
 from lakewright.core.totals import verify
 
-_KEPT_OPTIONS = (
-    "validator",
-    "validationLevel",
-    "validationAction",
-    "collation",
-    "capped",
-    "size",
-    "max",
-)
+_RULES = ("validator", "validationLevel", "validationAction", "collation")
 
 
 class MongoLoad:
@@ -127,7 +119,7 @@ class MongoLoad:
             )
         prefix, is_whole = f"_lakewright_{names.digest(table, 12)}_", change.mode == "replace"
         abandoned = db.list_collection_names(filter={"name": {"$regex": f"^{prefix}"}})
-        stage, is_committed = _like(db, about, prefix + token_hex(4), is_whole), False
+        stage, is_committed = _like(db, about, prefix + token_hex(4), change), False
         schema = change.rows.schema if is_whole else written_schema(db, table)
         for field in change.rows.schema if schema else ():
             schema = schema if field.name in schema.names else schema.append(field)  # type: ignore[union-attr]
@@ -207,17 +199,16 @@ class MongoLoad:
         )
 
 
-def _like(db: Db, about: Record, name: str, is_whole: bool) -> Collection[Record]:
+def _like(db: Db, about: Record, name: str, change: Change) -> Collection[Record]:
     """A new collection with the rules of the old, so that what breaks them fails before the commit."""
-    options = {
-        k: v
-        for k, v in about.get("options", {}).items()
-        if k in _KEPT_OPTIONS[: None if is_whole else 4]
-    }
+    is_whole = change.mode == "replace"
+    kept = _RULES + ("capped", "size", "max") * is_whole
+    options = {key: value for key, value in about.get("options", {}).items() if key in kept}
     stage = db.create_collection(name, codec_options=values.RAW, **options)
-    indexes = [dict(index) for index in db[about["name"]].list_indexes()] if about else []
-    for index in (index for index in indexes if index["name"] != "_id_" and is_whole):
-        stage.create_indexes([IndexModel(list(index.pop("key").items()), **index)])
+    for index in map(dict, db[about["name"]].list_indexes()) if about else ():
+        is_given = change.mode == "append" or set(index["key"]) <= set(change.rows.schema.names)
+        if index["name"] != "_id_" and (is_whole or (index.get("unique") and is_given)):
+            stage.create_indexes([IndexModel(list(index.pop("key").items()), **index)])
     return stage
 
 
@@ -239,9 +230,13 @@ def _finish(db: Db, table: str) -> Record | None:
                 stage.rename(table, dropTarget=True)
             elif entry["identity"] == identity(db, table):
                 stage.aggregate([{"$merge": {"into": table, "on": "_id", "whenMatched": "merge"}}])
-        except OperationFailure:
+        except OperationFailure as error:
             if describe(db, stage.name):  # or else another run has just finished it
-                raise
+                raise LakewrightError(
+                    "unfinished_load",
+                    f"The load into '{table}' stopped part-way: {str(error).split(', full error')[0]}. Its "
+                    f"documents wait in {stage.name}. Correct them and run again, or drop that to give up.",
+                ) from None
         stage.drop()
         db[STATE_TABLE].update_one({"_id": table, "pending": pending}, {"$set": {"pending": None}})
     return entry
