@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo $(CURDIR)/.tools/uv/bin/uv)
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test lint bench lock
 
 setup: $(READY)
 
@@ -14,13 +14,16 @@ demo: $(READY)
 	cd demo && $(BIN)/lakewright compile revenue.yaml --out revenue.pipeline.yaml
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.transfer $(ARGS)
 
 lock: | $(UV)
 	$(UV) pip compile pyproject.toml --all-extras --group dev --group bench --universal --python-version 3.11 \
@@ -30,6 +33,7 @@ $(READY): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.11 .venv
 	$(UV) pip sync --quiet --python .venv --require-hashes --compile-bytecode requirements.lock
 	$(UV) pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 $(CURDIR)/.tools/uv/bin/uv:

@@ -6,7 +6,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lakewright.api import build, check, compile, copy, peek, run, runs
+    from lakewright.api.building import build
+    from lakewright.api.looking import peek, runs
+    from lakewright.api.plans import check, compile, copy, run
     from lakewright.core.errors import (
         LakewrightError,
         ModelError,
@@ -33,12 +35,18 @@ __all__ = [
     "run",
     "runs",
 ]
-_MODULES = {"Plan": "plan.plan", "Record": "engine.record"}
+_MODULES = {
+    "Plan": "plan.plan",
+    "Record": "engine.record",
+    "build": "api.building",
+    "peek": "api.looking",
+    "runs": "api.looking",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that ``lakewright --help`` does not wait for Arrow and DuckDB."""
     if name not in __all__:
         raise AttributeError(f"module 'lakewright' has no attribute '{name}'")
-    module = _MODULES.get(name, "api" if name.islower() else "core.errors")
+    module = _MODULES.get(name, "api.plans" if name.islower() else "core.errors")
     return getattr(import_module(f"lakewright.{module}"), name)

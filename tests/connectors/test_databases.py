@@ -1,7 +1,9 @@
 import datetime as dt
+import random
 from decimal import Decimal
 
 import psycopg
+import pyarrow as pa
 import pytest
 
 import lakewright
@@ -220,3 +222,48 @@ def test_a_password_comes_from_the_environment_and_is_never_shown(
     )
     kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"s3cr3t" not in kept and b"wr0ng-one" not in kept
+
+
+@pytest.mark.parametrize("precision", [1, 4, 5, 17, 18])
+def test_postgres_takes_short_decimals_of_every_scale_in_binary(postgresql, precision):
+    seeded, largest = random.Random(precision), 10**precision - 1
+    digits = [0, 1, -1, largest, -largest, *(seeded.randint(-largest, largest) for _ in range(50))]
+    sent = {
+        f"s{scale}": pa.array(
+            [None, *(Decimal(d).scaleb(-scale) for d in digits)], pa.decimal128(precision, scale)
+        )
+        for scale in range(precision + 1)
+    }
+    postgresql.load(sent)
+    assert postgresql.sql("select * from t") == rows(pa.table(sent))
+
+
+def test_postgres_takes_every_plain_type_in_binary(postgresql):
+    sent = pa.table(
+        {
+            "b": [True, False, None],
+            "small": pa.array([-32768, 7, None], pa.int16()),
+            "int": pa.array([2**31 - 1, -1, None], pa.int32()),
+            "real": pa.array([0.5, float("-inf"), None], pa.float32()),
+            "text": ["é", "", None],
+            "raw": [b"\0\xff", b"", None],
+            "day": [dt.date(1, 1, 1), dt.date(9999, 12, 31), None],
+            "clock": [dt.time(23, 59, 59, 999999), dt.time(0), None],
+            "at": [dt.datetime(1969, 12, 31, 23, 59, 59, 1, dt.UTC), None, None],
+        }
+    )
+    postgresql.load(sent)
+    assert postgresql.sql("select * from t") == rows(sent)
+
+
+def test_a_whole_number_then_a_fraction_keep_their_declared_scale(postgresql):
+    postgresql.sql("create table t (id int, x numeric(12,6))", "insert into t values (1, 5)")
+    for _ in range(2):
+        record = lakewright.copy(postgresql.location, "out.duckdb", cursor="id", mode="append")
+        postgresql.sql("insert into t values (2, 0.012330)")
+    assert record.result.rows == [[1, "5.000000"], [2, "0.012330"]]
+
+
+def test_an_error_in_the_middle_of_a_postgres_read_is_not_a_short_table(postgresql):
+    error = failure(query, postgresql, "select 1 / (90000 - n) from generate_series(1, 99999) n")
+    assert "division by zero" in error.message

@@ -182,7 +182,7 @@ def s3_client(endpoint):
         region_name="us-east-1",
         config=Config(
             retries={"total_max_attempts": 1},
-            read_timeout=10,
+            read_timeout=60,
             request_checksum_calculation="when_required",
         ),
     )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -236,7 +239,17 @@ def runs(
             terminal.show_runs(lakewright.runs(limit=20 if max_rows is None else max_rows))
 
 
+def _tune() -> None:
+    """Settings for the whole process, which a library may not make but a command can."""
+    gc.set_threshold(100_000, 20, 100)  # rows become millions of small objects, none in a cycle
+    os.environ.setdefault(
+        "MIMALLOC_PURGE_DELAY", "500"
+    )  # Arrow reuses a batch's memory for the next
+    atexit.register(gc.freeze)  # no search for cycles in a process that is ending
+
+
 def main() -> None:
+    _tune()
     if "--json" not in sys.argv[1:]:
         app(prog_name="lakewright")
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -96,7 +96,7 @@ def by_field(records: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
     """The values that each key has, with or without None for the records that lack it."""
     keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) * len(records) <= 4 * sum(map(len, records)):
-        return {key: [record.get(key) for record in records] for key in keys}
+        return {key: list(map(dict.get, records, repeat(key))) for key in keys}
     found: dict[str, list[Any]] = {key: [] for key in keys}
     for record in records:
         for key, value in record.items():

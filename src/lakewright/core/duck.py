@@ -8,18 +8,23 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset
 
 from lakewright.core import names
 from lakewright.core.errors import LakewrightError
+from lakewright.core.late import Late
 from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
 
-Duck = duckdb.DuckDBPyConnection
+if TYPE_CHECKING:
+    import duckdb
+    from pyarrow import dataset
+
+    Duck = duckdb.DuckDBPyConnection
+else:
+    duckdb, dataset, Duck = Late("duckdb"), Late("pyarrow.dataset"), Any
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def register(duck: Duck, name: str, rows: Rows) -> list[str]:
     """Make ``rows`` a table, and return its column names."""
     columns = column_names(rows)
     if columns == rows.schema.names:
-        duck.register(name, pyarrow.dataset.dataset(rows.path, format="ipc"))
+        duck.register(name, dataset.dataset(rows.path, format="ipc"))
     else:
         duck.register(name, rows.to_arrow().rename_columns(columns))
     return columns

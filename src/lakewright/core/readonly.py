@@ -6,19 +6,22 @@ import logging
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import cast
-
-import duckdb
-import sqlglot
-from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.optimizer.scope import traverse_scope
+from typing import TYPE_CHECKING, cast
 
 from lakewright.core.errors import LakewrightError
+from lakewright.core.late import Late
+
+if TYPE_CHECKING:
+    import duckdb
+    import sqlglot
+    from sqlglot import errors, exp
+    from sqlglot.optimizer import scope
+else:
+    duckdb, sqlglot, exp = Late("duckdb"), Late("sqlglot"), Late("sqlglot.expressions")
+    errors, scope = Late("sqlglot.errors"), Late("sqlglot.optimizer.scope")
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns of statements we refuse anyway
 
-_WRITES = (exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Into, exp.Lock, exp.Copy)
 _DUCKDB_TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
 # Functions that reach files, other servers or other sessions, or that run SQL held in a string.
 _FORBIDDEN = {
@@ -36,13 +39,14 @@ def parse_query(sql: str, dialect: str = "duckdb") -> exp.Expression:
     """The query's syntax tree, or an error that says why it may not run."""
     try:
         parsed = sqlglot.parse(sql, read=dialect)
-    except SqlglotError as error:
+    except errors.SqlglotError as error:
         raise LakewrightError("bad_sql", _syntax_message(error)) from None
     statements = [s for s in parsed if s is not None and not isinstance(s, exp.Semicolon)]
     if len(statements) != 1:
         raise _refusal(f"The SQL holds {len(statements)} statements. {_FIX}")
     tree = cast(exp.Expression, statements[0])
-    write = next((node for node in tree.walk() if isinstance(node, _WRITES)), None)
+    writes = (exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Into, exp.Lock, exp.Copy)
+    write = next((node for node in tree.walk() if isinstance(node, writes)), None)
     if write is not None or not isinstance(tree, exp.Query | exp.Values | exp.Pivot):
         raise _refusal(f"The SQL is not a read-only query ({(write or tree).key.upper()}). {_FIX}")
     if dialect == "postgres" and re.search(r'(?i)\bU&"', sql):
@@ -73,8 +77,8 @@ def tables_read(tree: exp.Expression) -> set[str]:
     own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
     tables = [table for table in tree.find_all(exp.Table) if table.name]
     try:  # a WITH clause may take the name of the table that it reads
-        shadowed = [table for scope in traverse_scope(tree) for table in scope.sources.values()]
-    except SqlglotError:
+        shadowed = [table for part in scope.traverse_scope(tree) for table in part.sources.values()]
+    except errors.SqlglotError:
         shadowed = []
     return {
         ".".join(part.name for part in table.parts)
@@ -134,8 +138,8 @@ def _refusal(message: str) -> LakewrightError:
     return LakewrightError("not_read_only", message)
 
 
-def _syntax_message(error: SqlglotError) -> str:
-    if isinstance(error, ParseError) and error.errors:
+def _syntax_message(error: errors.SqlglotError) -> str:
+    if isinstance(error, errors.ParseError) and error.errors:
         first = error.errors[0]
         return (
             f"The SQL has a syntax error at line {first['line']}, near '{first['highlight']}'. "
@@ -150,6 +154,6 @@ def is_reserved(name: str) -> bool:
     try:
         duckdb.extract_statements(f"select {name}, {name}.{name} from {name} order by {name}")
         tree = sqlglot.parse_one(f"select {name} from {name} where {name} > 0", read="duckdb")
-    except (duckdb.Error, SqlglotError):
+    except (duckdb.Error, errors.SqlglotError):
         return True
     return len(list(tree.find_all(exp.Column))) != 2

@@ -17,7 +17,7 @@ FILE_NAME = "lakewright.toml"
 class Strict(BaseModel):
     """Something a person writes by hand, where an unknown key is a typing mistake."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class Connection(Strict):

@@ -60,7 +60,10 @@ def _sum(column: pa.Array) -> Fraction:
 def _measures(column: pa.Array) -> dict[str, Fraction]:
     kind = column.type
     if t.is_floating(kind):
-        values = column.cast(pa.float64()).drop_null()
+        values = column.cast(pa.float64())
+        if (magnitude := pc.sum(pc.abs(values)).as_py() or 0) < LARGEST_SUMMED:
+            return {"total": _sum(values), "magnitude": Fraction(magnitude), "extremes": Fraction()}
+        values = values.drop_null()
         ordinary = values.filter(pc.less(pc.abs(values), LARGEST_SUMMED))
         return {
             "total": _sum(ordinary),
@@ -77,7 +80,9 @@ def _measures(column: pa.Array) -> dict[str, Fraction]:
     if t.is_uint64(kind):
         return {"total": _sum(column.cast(pa.decimal128(20, 0)))}
     if t.is_boolean(kind) or t.is_integer(kind) or t.is_timestamp(kind) or t.is_time64(kind):
-        whole = column.cast(pa.int64())  # summed in halves, which cannot overflow
-        high, low = pc.shift_right(whole, 32), pc.bit_wise_and(whole, 2**32 - 1)
+        whole = column.cast(pa.int64())
+        if max(abs(end or 0) for end in pc.min_max(whole).as_py().values()) * len(whole) < 2**63:
+            return {"total": _sum(whole)}
+        high, low = pc.shift_right(whole, 32), pc.bit_wise_and(whole, 2**32 - 1)  # cannot overflow
         return {"total": _sum(high) * 2**32 + _sum(low)}
     return {}

@@ -142,7 +142,8 @@ class _Session:
             self.execute(statement)
 
     def insert(self, name: str, rows: Rows) -> None:
-        duck.register(self.connection, "_lakewright_rows", rows)
+        stream = pa.RecordBatchReader.from_batches(rows.schema, rows.batches())
+        self.connection.register("_lakewright_rows", stream)
         self.execute(f"insert into {name} by name select * from _lakewright_rows")
         self.connection.unregister("_lakewright_rows")
 

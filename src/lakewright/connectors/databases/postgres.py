@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import select
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ import psycopg.sql
 import pyarrow as pa
 from pyarrow import types as t
 
+from lakewright.connectors.databases import postgres_binary as binary
 from lakewright.connectors.databases import postgres_values as values
 from lakewright.connectors.databases.publishing import LOCK_SECONDS, STATE_TABLE, SqlDatabase, holds
 from lakewright.connectors.protocol import ForeignKey, Keys, Since, ignore
@@ -27,7 +29,7 @@ from lakewright.core.types import convert, family
 _NAME_BYTES = 63
 _SETTINGS = f"""
     set local timezone = 'UTC'; set local datestyle = 'ISO'; set local intervalstyle = 'iso_8601';
-    set local extra_float_digits = 3; set local bytea_output = 'hex';
+    set local jit = off; set local extra_float_digits = 3; set local bytea_output = 'hex';
     set local standard_conforming_strings = on; set local lock_timeout = '{LOCK_SECONDS}s'
 """
 _SPELLING = """case when pg_table_is_visible(c.oid) and c.relname not like '%%.%%' then c.relname
@@ -174,9 +176,12 @@ class _Session:
         return self._exists(self.name(table))
 
     def declared(self, table: str) -> dict[str, str]:
+        return self._declared(self.name(table))
+
+    def _declared(self, name: str) -> dict[str, str]:
         query = """select attname, format_type(atttypid, atttypmod) from pg_attribute
             where attrelid = %s::regclass and attnum > 0 and not attisdropped order by attnum"""
-        return dict(self.execute(query, [self.name(table)]))
+        return dict(self.execute(query, [name]))
 
     def schema(self, table: str) -> pa.Schema:
         return values.selection(self.connection, f"(table {self.name(table)})", ignore).schema
@@ -225,9 +230,15 @@ class _Session:
 
     def insert(self, name: str, rows: Rows) -> None:
         columns = ", ".join(map(quote, rows.schema.names))
-        with self.connection.cursor().copy(f"copy {name} ({columns}) from stdin csv") as copy:
-            for batch in rows.batches():
-                copy.write(values.copy_lines(batch))
+        is_binary = binary.can_encode(rows.schema, self._declared(name))
+        statement = f"copy {name} ({columns}) from stdin {'binary' if is_binary else 'csv'}"
+        with self.connection.cursor().copy(statement) as copy:
+            for data in (
+                binary.encoded(rows) if is_binary else map(values.copy_lines, rows.batches())
+            ):
+                copy.write(data)
+                while self.connection.pgconn.flush():  # or libpq would hold the whole table
+                    select.select([], [self.connection.fileno()], [], 1)
 
     def totals(self, query: str, schema: pa.Schema) -> Totals:
         found = values.server_totals(self.connection, query)

@@ -1,5 +1,5 @@
 """Values into and out of PostgreSQL. They travel as COPY's CSV, which the server itself parses
-and prints, so no client-side binary encoding can disagree with a column's real type."""
+and prints, whatever a column's real type."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from lakewright.core.types import MAX_DIGITS, convert, type_name
 from lakewright.core.values import as_text
 
 Connection = psycopg.Connection[tuple[Any, ...]]
-_CHUNK_BYTES = 8 << 20
+_CHUNK_BYTES = 4 << 20
 TYPES = {
     "bool": pa.bool_(),
     "int2": pa.int16(),
@@ -125,13 +125,30 @@ def copy_out(connection: Connection, selected: Selection) -> Batches:
 def _chunks(connection: Connection, selected: Selection) -> Iterator[bytearray]:
     chunk = bytearray(b"\n")  # a line to skip: Arrow would take a leading U+FEFF for a mark
     with connection.cursor().copy(f"copy ({selected.select}) to stdout (format csv)") as copy:
-        for row in copy:
+        for row in _rows(connection, copy):
             chunk += row
             if len(chunk) > _CHUNK_BYTES:
                 yield chunk
                 chunk = bytearray(b"\n")
     if len(chunk) > 1:
         yield chunk
+
+
+def _rows(connection: Connection, copy: psycopg.Copy) -> Iterator[Any]:
+    """What libpq holds already is taken directly. The driver, which costs more for each row, waits
+    for the rest, and meets the end."""
+    take = connection.pgconn.get_copy_data
+    while row := copy.read():
+        yield row
+        size, row = take(1)
+        while size > 0:
+            yield row
+            size, row = take(1)
+        if size < 0:
+            for result in iter(connection.pgconn.get_result, None):
+                if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+                    raise psycopg.errors.error_from_result(result)
+            return
 
 
 def _parse(chunk: bytearray, schema: pa.Schema) -> pa.RecordBatch:
@@ -201,6 +218,8 @@ def server_totals(connection: Connection, query: str) -> Totals:
                 f"sum(abs({cell})::float8) filter (where {ordinary})"
             )
             measures[column.name, "extremes"] = f"count(*) filter (where not {ordinary})"
+        elif name == "text" and connection.info.parameter_status("server_encoding") == "UTF8":
+            measures[column.name, "total"] = f"sum(octet_length({cell}))"
         elif name in _TOTALS:
             measures[column.name, "total"] = _TOTALS[name].format(cell)
     found: Totals = {}
@@ -212,9 +231,15 @@ def server_totals(connection: Connection, query: str) -> Totals:
     return found
 
 
+# extract() would be exact for whole timestamps, but its numerics are several times slower.
+_MICROSECONDS = "sum((date_part('epoch', {0}::time) * 1e6::float8)::int8)"
 _TOTALS = {
     **dict.fromkeys(["int2", "int4", "int8", "numeric"], "sum({})"),
-    **dict.fromkeys(["time", "timestamp", "timestamptz"], "sum(extract(epoch from {})) * 1000000"),
+    "time": _MICROSECONDS,
+    **dict.fromkeys(
+        ["timestamp", "timestamptz"],
+        f"sum({{0}}::date - date '1970-01-01') * 86400e6 + {_MICROSECONDS}",
+    ),
     "bool": "sum({}::int)",
     "text": "sum(octet_length(convert_to({}, 'UTF8')))",
     "bytea": "sum(octet_length({}))",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -52,12 +53,39 @@ class Skipped:
 class CellTable:
     name: str
     header: Sequence[str]
-    cells: Callable[[], Batches]  # read twice: to learn each column's type, then to convert
+    cells: Callable[[], Batches]
     skipped: Skipped
     has_margins: bool = False  # whether a column with no name and no values is only layout
     point_is_usual: bool = True  # whether 1.234 is a fraction, unless another column says not
 
     def typed(self, options: CellOptions, warn: Warn) -> Batches:
+        """Cells wait on disk, converted as seemed likeliest, until the last has had its say.
+        Only if that changes a type are they read again."""
+        columns = self._columns(options)
+        with tempfile.TemporaryFile() as spool:
+            parts = []
+            for batch in self.cells():
+                early = [c.observe(cells) for c, cells in zip(columns, batch.columns, strict=True)]
+                arrays = [batch.column(i) if done is None else done for i, done in enumerate(early)]
+                part = pa.record_batch(arrays, batch.schema.names)
+                converted = {i: done.type for i, done in enumerate(early) if done is not None}
+                parts.append((part.schema, spool.write(part.serialize()), converted))
+            kept = self._settle(columns, warn)
+            spool.seek(0)
+            batches = (
+                (pa.ipc.read_record_batch(spool.read(size), schema), done)
+                for schema, size, done in parts
+            )
+            if not all(columns[i].is_final(kind) for *_, done in parts for i, kind in done.items()):
+                batches = ((batch, {}) for batch in self.cells())
+            for batch, done in batches:
+                arrays = [
+                    batch.column(i) if i in done else columns[i].convert(batch.column(i))
+                    for i in kept
+                ]
+                yield pa.record_batch(arrays, [columns[i].name for i in kept])
+
+    def _columns(self, options: CellOptions) -> list[TextColumn]:
         names = distinct(self.header)
         for wanted in options.text:
             if wanted not in names:
@@ -67,10 +95,10 @@ class CellTable:
         for column in columns:
             if column.name in options.text:
                 column.readings = []
-        for batch in self.cells():
-            for column, values in zip(columns, batch.columns, strict=True):
-                column.observe(values)
+        return columns
 
+    def _settle(self, columns: list[TextColumn], warn: Warn) -> list[int]:
+        """Choose each column's reading, and give the positions of those to keep."""
         preferred = {option for column in columns if (option := column.settled_option())}
         if self.point_is_usual and 'decimal: ","' not in preferred:
             preferred.add('decimal: "."')
@@ -90,6 +118,4 @@ class CellTable:
                 )
         self.skipped.unnamed = len(columns) - len(kept)
         self.skipped.report(self.name, warn)
-        for batch in self.cells():
-            arrays = [columns[i].convert(batch.column(i)) for i in kept]
-            yield pa.record_batch(arrays, [names[i] for i in kept])
+        return kept

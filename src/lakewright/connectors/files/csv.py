@@ -1,4 +1,4 @@
-"""Delimited text. A file is read twice: once to learn each column's type, once to convert."""
+"""Delimited text. Separator, header and types are all worked out from the file."""
 
 from __future__ import annotations
 
@@ -64,7 +64,16 @@ class Csv(TableFile):
         encoding = detect_encoding(path, name, options.encoding, self.warn)
         separator = options.separator or ("\t" if self.location.kind == "tsv" else None)
         layout = find_layout(path, name, encoding, separator, options.skip, options.header)
-        return self._parse_any(Cells(path, name, encoding, layout))
+        return self._with_room(Cells(path, name, encoding, layout))
+
+    def _with_room(self, cells: Cells) -> Batches:
+        try:
+            yield from self._parse_any(cells)
+        except LakewrightError as error:  # from the first pass, so before any rows were given
+            if error.code != "over_limit":
+                raise
+            cells.block_bytes = MAX_CELL_BYTES
+            yield from self._parse_any(cells)
 
     def _parse_any(self, cells: Cells) -> Batches:
         separator, skipped = cells.layout.separator, cells.skipped

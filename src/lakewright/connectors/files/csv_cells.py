@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,6 +28,7 @@ class Cells:
         self.path, self.name, self.encoding, self.layout = path, name, encoding, layout
         self.names = distinct(layout.header)
         self.skipped = Skipped(layout.title)
+        self.block_bytes = 4 << 20  # larger blocks parse more slowly, but a row must fit in one
 
     def batches(self) -> Batches:
         self.skipped.notes, self.skipped.blank, self.skipped.headers = [], 0, 0
@@ -51,13 +53,12 @@ class Cells:
 
         layout, rows, short = self.layout, 0, _ShortRows(ragged, self.layout.separator, self.names)
         with self.path.open(encoding=self.encoding, newline="") as file:
-            for _ in range(layout.data_start):
-                file.readline()
+            above = "".join(file.readline() for _ in range(layout.data_start))
             try:
                 for batch in arrow_csv.open_csv(
-                    _Utf8(file),
+                    self._as_utf8(file, above),
                     arrow_csv.ReadOptions(
-                        use_threads=False, block_size=MAX_CELL_BYTES, column_names=self.names
+                        use_threads=False, block_size=self.block_bytes, column_names=self.names
                     ),
                     arrow_csv.ParseOptions(
                         delimiter=layout.separator,
@@ -89,6 +90,13 @@ class Cells:
                 self.skipped.notes.append(row.text)
             else:
                 raise self._ragged(row)
+
+    def _as_utf8(self, file: io.TextIOBase, above: str) -> Any:
+        if self.encoding != "utf-8":
+            return _Utf8(file)
+        direct = pa.OSFile(str(self.path))
+        direct.seek(len(above.encode()))
+        return direct
 
     def _ragged(self, row: arrow_csv.InvalidRow) -> LakewrightError:
         return LakewrightError(

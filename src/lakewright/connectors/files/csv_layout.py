@@ -13,7 +13,7 @@ from lakewright.core.errors import LakewrightError
 
 MAX_CELL_BYTES = 1 << 24
 _SEPARATORS = ",;\t|"
-_SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_CHARACTERS = 1 << 16
 _MAX_TITLE_ROWS = 30
 
 

@@ -39,9 +39,12 @@ def detect_encoding(path: Path, name: str, given: str | None, warn: Warn) -> str
 
 def _decodes(path: Path, encoding: str) -> bool:
     try:
-        with path.open(encoding=encoding, newline="") as file:
-            while file.read(1 << 22):
-                pass
+        "".encode(encoding)  # which refuses codecs that are not for text
+        decoder = codecs.getincrementaldecoder(encoding)()
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 18):
+                decoder.decode(chunk)
+        decoder.decode(b"", final=True)
     except (UnicodeError, LookupError):
         return False
     return True

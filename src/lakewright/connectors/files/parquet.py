@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakewright.connectors.files.table_file import TableFile
@@ -14,6 +15,7 @@ from lakewright.connectors.protocol import Warn
 from lakewright.core.locations import Location
 from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
 from lakewright.core.settings import Strict
+from lakewright.core.types import family
 
 _BATCH_BYTES = 64 << 20
 
@@ -31,9 +33,21 @@ class Parquet(TableFile):
         return parquet_batches(path)
 
     def write(self, path: Path, rows: Rows) -> None:
-        with pq.ParquetWriter(path, rows.schema, compression=self.options.compression) as writer:
+        first = next(rows.batches()).slice(0, 10_000)
+        flat = (
+            field.name for field in first.schema if family(field.type) not in ("nested", "other")
+        )
+        repeating = [n for n in flat if pc.count_distinct(first[n]).as_py() * 2 <= len(first)]
+        how = {"compression": self.options.compression, "use_dictionary": repeating}
+        with pq.ParquetWriter(path, rows.schema, **how) as writer:
+            group: list[pa.RecordBatch] = []  # readers and the encoder both do better on large ones
             for batch in rows.batches():
-                writer.write_batch(batch)
+                group.append(batch)
+                if sum(part.nbytes for part in group) > _BATCH_BYTES:
+                    writer.write_table(pa.Table.from_batches(group))
+                    group = []
+            if group:
+                writer.write_table(pa.Table.from_batches(group))
 
     def column_type(self, kind: pa.DataType) -> pa.DataType:
         return pa.string() if pa.types.is_interval(kind) else kind

@@ -7,7 +7,8 @@ out. Text is what remains when none is left, so no value is ever forced into a t
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, Protocol
 
@@ -24,6 +25,7 @@ _MONTH_NAME = (
     r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
+_FIRST_LOOK = 256
 _LONGEST_EXACT_FRACTION = 9  # more places than this were printed from floating point
 
 
@@ -31,35 +33,57 @@ class Reading(Protocol):
     option: str  # what to set to choose this reading over its rival, if it has one
 
     def observe(self, values: pa.Array) -> bool:
-        """Take in more values, none of them NULL, and say whether all still fit."""
+        """Take in more values, not all of them NULL, and say whether all still fit."""
 
     def convert(self, values: pa.Array) -> pa.Array: ...
+
+    def follow(self, other: Reading) -> bool:
+        """Learn what a stricter reading has learnt, if whatever fits that means the same in this."""
+
+    @property
+    def type(self) -> pa.DataType: ...
 
 
 def _all_match(values: pa.Array, pattern: str) -> bool:
     whole = f"(?i)^(?:{pattern})$"
-    if not re.match(whole, values[0].as_py()):  # most readings fail at once
+    if values[0].is_valid and not re.match(whole, values[0].as_py()):  # most readings fail at once
         return False
     return bool(pc.all(pc.match_substring_regex(values, whole)).as_py())
 
 
-def _casts(values: pa.Array, kind: pa.DataType) -> bool:
-    try:
-        values.cast(kind)
-    except pa.ArrowInvalid:
-        return False
-    return True
+class _LastCast:
+    """Values are cast to see whether they fit, and then wanted as just that type."""
+
+    def __init__(self) -> None:
+        self._last: tuple[pa.Array, pa.Array] | None = None
+
+    def __call__(self, values: pa.Array, kind: pa.DataType) -> pa.Array:
+        if not (self._last and self._last[0] is values and self._last[1].type == kind):
+            self._last = values, values.cast(kind)
+        return self._last[1]
+
+    def succeeds(self, values: pa.Array, kind: pa.DataType) -> bool:
+        try:
+            self(values, kind)
+        except pa.ArrowInvalid:
+            return False
+        return True
 
 
 @dataclass
 class Booleans:
     option: str = ""
+    type = pa.bool_()
 
     def observe(self, values: pa.Array) -> bool:
-        return _all_match(values, "true|false")
+        usual = pc.is_in(values, pa.array(["true", "false", None]))
+        return not usual.false_count or _all_match(values, "true|false")
 
     def convert(self, values: pa.Array) -> pa.Array:
         return values.cast(pa.bool_())
+
+    def follow(self, other: Reading) -> bool:
+        return False
 
 
 @dataclass
@@ -74,14 +98,17 @@ class Numbers:
     fits_integer: bool = True
     needs_float: bool = False
     fits_float: bool = True
+    _cast: _LastCast = field(default_factory=_LastCast)
 
     def observe(self, values: pa.Array) -> bool:
+        if self.fits_integer and self._are_short_integers(values):
+            return True
         point = re.escape(self.point)
         whole = r"0|[1-9]\d*"
         if self.thousands:
             whole += rf"|[1-9]\d{{0,2}}(?:[{self.thousands}]\d{{3}})+"
         plain = rf"-?(?:(?:{whole})(?:{point}\d+)?|{point}\d+)"
-        if not _all_match(values, plain):
+        if self.needs_float or not _all_match(values, plain):
             # "12E5" is as likely a product code, so an exponent needs a sign or a fraction.
             exponent = rf"-?\d(?:{point}\d+e[-+]?|e[-+])\d{{1,3}}|{plain}e[-+]\d{{1,3}}"
             if not _all_match(values, rf"{plain}|{exponent}|nan|[-+]?inf(?:inity)?"):
@@ -93,13 +120,43 @@ class Numbers:
         self.digits = max(self.digits, pc.max(pc.if_else(has_dot, dot, length)).as_py())
         places = pc.if_else(has_dot, pc.subtract(pc.subtract(length, dot), 1), 0)
         self.scale = max(self.scale, pc.max(places).as_py())
-        self.fits_integer = self.fits_integer and not self.scale and _casts(text, pa.int64())
+        self.fits_integer = (
+            self.fits_integer and not self.scale and self._cast.succeeds(text, pa.int64())
+        )
         if self.fits_float:
-            doubtful = pc.or_(
-                pc.greater(length, 15), pc.match_substring_regex(text, r"[eE].?\d{3}")
-            )
-            self.fits_float = all(map(_survives_float, text.filter(doubtful).to_pylist()))
+            self.fits_float = self._survive_float(text, length)
         return self.type is not None
+
+    def follow(self, other: Reading) -> bool:
+        if (
+            not isinstance(other, Numbers)
+            or other.thousands
+            or not (other.point == self.point or other.fits_integer)
+        ):
+            return False
+        self.digits, self.scale, self.fits_integer = other.digits, other.scale, other.fits_integer
+        self.needs_float, self.fits_float = other.needs_float, other.fits_float
+        return True
+
+    def _are_short_integers(self, values: pa.Array) -> bool:
+        """The commonest case, without a regular expression: they print back as they were written."""
+        longest = pc.max(pc.binary_length(values)).as_py()
+        if longest > 15 or not (
+            self._cast.succeeds(values[:8], pa.int64()) and self._cast.succeeds(values, pa.int64())
+        ):
+            return False
+        if is_same := self._cast(values, pa.int64()).cast(pa.string()).equals(values):
+            self.digits = max(self.digits, longest)
+        return bool(is_same)
+
+    def _survive_float(self, text: pa.Array, length: pa.Array) -> bool:
+        doubtful = pc.greater(length, 15)
+        if self.needs_float:
+            doubtful = pc.or_(doubtful, pc.match_substring_regex(text, r"[eE].?\d{3}"))
+        if doubtful.true_count > 100 and self._cast.succeeds(text, pa.float64()):
+            shortest = self._cast(text, pa.float64()).cast(pa.string())
+            doubtful = pc.and_(doubtful, pc.not_equal(shortest, text))
+        return all(map(_survives_float, text.filter(doubtful).to_pylist()))
 
     @property
     def type(self) -> pa.DataType | None:
@@ -112,7 +169,7 @@ class Numbers:
         return pa.decimal128(18 if self.digits + self.scale <= 12 else MAX_DIGITS, self.scale)
 
     def convert(self, values: pa.Array) -> pa.Array:
-        return self._standard(values).cast(self.type)
+        return self._cast(self._standard(values), self.type)
 
     def _standard(self, values: pa.Array) -> pa.Array:
         if self.thousands:
@@ -138,18 +195,32 @@ class Moments:
     timed: bool = False
     zoned: bool | None = None
     nanoseconds: bool = False
+    _cast: _LastCast = field(default_factory=_LastCast)
 
     def observe(self, values: pa.Array) -> bool:
+        if (
+            self.zoned is False and not self.pattern
+        ):  # Arrow's own parser is strict enough for these
+            lengths = set(pc.min_max(pc.binary_length(values)).as_py().values())
+            if lengths == {19 if self.timed else 10} and self._cast.succeeds(values, self.type):
+                return True
         date = self.pattern or r"\d{4}-\d\d-\d\d"
         clock = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[-+]\d\d(?::?\d\d)?)?"
         if not _all_match(values, f"{date}(?:{_CLOCK if self.pattern else clock})?"):
             return False
         text = self._iso(values)
-        zoned = bool(re.search(r":\d\d(?:\.\d+)?(?:Z|[-+].*)$", text[0].as_py()))
+        zoned = bool(re.search(r":\d\d(?:\.\d+)?(?:Z|[-+].*)$", text.drop_null()[0].as_py()))
         self.zoned = zoned if self.zoned is None else self.zoned
         self.timed |= pc.max(pc.binary_length(text)).as_py() > 10
         self.nanoseconds |= pc.any(pc.match_substring_regex(text, r"\.\d{7}")).as_py()
-        return _casts(text, self.type)
+        return self._cast.succeeds(text, self.type)
+
+    def follow(self, other: Reading) -> bool:
+        """ISO 8601 is one way of writing the year first, but the only one here with time zones."""
+        if not isinstance(other, Moments) or other.pattern or other.zoned:
+            return False
+        self.timed, self.zoned, self.nanoseconds = other.timed, other.zoned, other.nanoseconds
+        return True
 
     @property
     def type(self) -> pa.DataType:
@@ -157,7 +228,7 @@ class Moments:
         return pa.timestamp(unit, "UTC" if self.zoned else None) if self.timed else pa.date32()
 
     def convert(self, values: pa.Array) -> pa.Array:
-        return self._iso(values).cast(self.type)
+        return self._cast(self._iso(values), self.type)
 
     def _iso(self, values: pa.Array) -> pa.Array:
         if not self.pattern:
@@ -213,9 +284,27 @@ class TextColumn:
         self._disputed: dict[tuple[str, str], str] = {}  # two options -> a value they differ on
         self._chosen: Reading | None = None
 
-    def observe(self, column: pa.Array) -> None:
+    def observe(self, column: pa.Array) -> pa.Array | None:
+        """Take in more cells. Where it comes cheaply, gives them as the likeliest reading has them."""
+        if self.readings and len(column) > _FIRST_LOOK and not self.filled:
+            before = self.filled, self.markers
+            self._observe_all(column[:_FIRST_LOOK])  # which rules out most readings
+            self.filled, self.markers = before
         if not self.readings:
-            return
+            return column
+        if column.null_count == len(column):
+            return None
+        first, *others = self.readings
+        if all(r.follow(first) for r in others) and (trial := copy(first)).observe(column):
+            followers = list(map(copy, others))
+            if all(reading.follow(trial) for reading in followers):
+                self.readings = [trial, *followers]
+                self.filled += len(column) - column.null_count
+                return trial.convert(column)
+        self._observe_all(column)
+        return None
+
+    def _observe_all(self, column: pa.Array) -> None:
         values = pc.utf8_trim_whitespace(column.drop_null())
         values = values.filter(pc.not_equal(values, ""))
         present = values.filter(pc.invert(pc.is_in(values, pa.array(MISSING))))
@@ -255,6 +344,10 @@ class TextColumn:
     def settled_option(self) -> str | None:
         options = {reading.option for reading in self.readings}
         return options.pop() if self.filled and len(options) == 1 else None
+
+    def is_final(self, early: pa.DataType) -> bool:
+        """Whether what ``observe`` gave as this type is what ``convert`` would give now."""
+        return early == (self._chosen.type if self._chosen else pa.string())
 
     @property
     def is_text(self) -> bool:

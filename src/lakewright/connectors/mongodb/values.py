@@ -49,6 +49,7 @@ RAW: CodecOptions[Any] = CodecOptions(
     datetime_conversion=DatetimeConversion.DATETIME_AUTO,
 )
 _PLAIN = RAW.with_options(
+    tz_aware=False,  # they are all in UTC, and naive ones convert faster
     tzinfo=None,
     type_registry=TypeRegistry(
         [
