@@ -225,7 +225,7 @@ def test_a_password_comes_from_the_environment_and_is_never_shown(
 
 
 @pytest.mark.parametrize("precision", [1, 4, 5, 17, 18])
-def test_postgres_takes_short_decimals_of_every_scale_in_binary(postgresql, precision):
+def test_postgres_carries_short_decimals_of_every_scale_in_binary(postgresql, precision):
     seeded, largest = random.Random(precision), 10**precision - 1
     digits = [0, 1, -1, largest, -largest, *(seeded.randint(-largest, largest) for _ in range(50))]
     sent = {
@@ -236,9 +236,10 @@ def test_postgres_takes_short_decimals_of_every_scale_in_binary(postgresql, prec
     }
     postgresql.load(sent)
     assert postgresql.sql("select * from t") == rows(pa.table(sent))
+    assert postgresql.read() == pa.table(sent)
 
 
-def test_postgres_takes_every_plain_type_in_binary(postgresql):
+def test_postgres_carries_every_plain_type_in_binary(postgresql):
     sent = pa.table(
         {
             "b": [True, False, None],
@@ -254,6 +255,9 @@ def test_postgres_takes_every_plain_type_in_binary(postgresql):
     )
     postgresql.load(sent)
     assert postgresql.sql("select * from t") == rows(sent)
+    assert postgresql.read() == sent
+    for value in ("'NaN'::numeric(5,2)", "'-infinity'::date", "'24:00'::time"):
+        assert "'odd'" in failure(query, postgresql, f"select {value} as odd").message
 
 
 def test_a_whole_number_then_a_fraction_keep_their_declared_scale(postgresql):

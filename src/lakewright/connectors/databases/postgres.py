@@ -90,7 +90,7 @@ class Postgres(SqlDatabase):
                 start = literal(convert(pa.array([since.value]), pa.string())[0].as_py())
                 query += f" where {quote(since.column)} >= {start} or {quote(since.column)} is null"
             selected = values.selection(session.connection, f"({query})", self.warn)
-            yield from values.copy_out(session.connection, selected)
+            yield from binary.copy_out(session.connection, selected)
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
         with self.session() as session, deadline.watching(session.connection.cancel_safe):
@@ -104,7 +104,7 @@ class Postgres(SqlDatabase):
             try:
                 # A prepared statement can hold only one command, whatever our parser made of it.
                 connection.execute(f"select from {query} q limit 0", binary=True)
-                yield from values.copy_out(
+                yield from binary.copy_out(
                     connection, values.selection(connection, query, self.warn)
                 )
             except psycopg.Error as error:
@@ -251,7 +251,7 @@ class _Session:
 
     def select(self, query: str, schema: pa.Schema) -> Batches:
         selected = values.selection(self.connection, f"({query})", ignore)
-        return values.copy_out(self.connection, selected)
+        return binary.copy_out(self.connection, selected)
 
     def stored_state(self, table: str) -> str | None:
         if not self._exists(states := self._state_table(table)):

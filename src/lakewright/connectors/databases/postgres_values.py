@@ -21,7 +21,6 @@ from lakewright.connectors.protocol import ANY_NUMBER, Warn
 from lakewright.connectors.shapes import build
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import distinct
-from lakewright.core.rows import Batches, with_schema
 from lakewright.core.totals import LARGEST_SUMMED, ROWS, Totals
 from lakewright.core.types import MAX_DIGITS, convert, type_name
 from lakewright.core.values import as_text
@@ -63,6 +62,7 @@ class Selection:
 
     schema: pa.Schema
     select: str
+    is_plain: bool  # whether each column is sent as the very type that it is read as
 
 
 def _described(connection: Connection, query: str) -> tuple[list[psycopg.Column], str]:
@@ -103,9 +103,13 @@ def selection(connection: Connection, query: str, warn: Warn) -> Selection:
             )
         fields.append(pa.field(column.name, kind, metadata=metadata))
         cells.append(cell)
+    is_plain = all(
+        _type_of(column) in TYPES or (t.is_decimal(field.type) and not field.metadata)
+        for column, field in zip(columns, fields, strict=True)
+    )
     named = zip(fields, distinct([field.name for field in fields]), strict=True)
     schema = pa.schema(field.with_name(name) for field, name in named)
-    return Selection(schema, f"select {', '.join(cells)} from {source}")
+    return Selection(schema, f"select {', '.join(cells)} from {source}", is_plain)
 
 
 def _number_type(connection: Connection, cell: str, source: str) -> pa.DataType:
@@ -117,41 +121,37 @@ def _number_type(connection: Connection, cell: str, source: str) -> pa.DataType:
     return pa.decimal128(MAX_DIGITS, scale) if fits else pa.string()
 
 
-def copy_out(connection: Connection, selected: Selection) -> Batches:
+def csv_batches(connection: Connection, selected: Selection) -> Iterator[pa.RecordBatch]:
     schema = selected.schema.remove_metadata()
-    return with_schema((_parse(chunk, schema) for chunk in _chunks(connection, selected)), schema)
+    for rows in copied(connection, selected, "csv"):
+        # After a line to skip: Arrow would take a leading U+FEFF for a mark.
+        yield _parse(b"".join([b"\n", *rows]), schema)
 
 
-def _chunks(connection: Connection, selected: Selection) -> Iterator[bytearray]:
-    chunk = bytearray(b"\n")  # a line to skip: Arrow would take a leading U+FEFF for a mark
-    with connection.cursor().copy(f"copy ({selected.select}) to stdout (format csv)") as copy:
-        for row in _rows(connection, copy):
-            chunk += row
-            if len(chunk) > _CHUNK_BYTES:
-                yield chunk
-                chunk = bytearray(b"\n")
-    if len(chunk) > 1:
-        yield chunk
+def copied(connection: Connection, selected: Selection, form: str) -> Iterator[list[Any]]:
+    """The rows of a COPY, a few megabytes at a time. What libpq holds already is taken directly;
+    the driver, which costs more for each row, only waits for the rest."""
+    take, rows, size = connection.pgconn.get_copy_data, [], 0
+    with connection.cursor().copy(f"copy ({selected.select}) to stdout (format {form})") as copy:
+        while row := copy.read():
+            length = len(row)
+            while length > 0:
+                rows.append(row)
+                size += length
+                length, row = take(1)
+            if length < 0:  # the end, which the driver has now not seen
+                for result in list(iter(connection.pgconn.get_result, None)):
+                    if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+                        raise psycopg.errors.error_from_result(result)
+                break
+            if size > _CHUNK_BYTES:
+                yield rows
+                rows, size = [], 0
+    if rows:
+        yield rows
 
 
-def _rows(connection: Connection, copy: psycopg.Copy) -> Iterator[Any]:
-    """What libpq holds already is taken directly. The driver, which costs more for each row, waits
-    for the rest, and meets the end."""
-    take = connection.pgconn.get_copy_data
-    while row := copy.read():
-        yield row
-        size, row = take(1)
-        while size > 0:
-            yield row
-            size, row = take(1)
-        if size < 0:
-            for result in iter(connection.pgconn.get_result, None):
-                if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
-                    raise psycopg.errors.error_from_result(result)
-            return
-
-
-def _parse(chunk: bytearray, schema: pa.Schema) -> pa.RecordBatch:
+def _parse(chunk: bytes, schema: pa.Schema) -> pa.RecordBatch:
     cells = arrow_csv.read_csv(
         pa.BufferReader(chunk),
         arrow_csv.ReadOptions(
@@ -165,12 +165,16 @@ def _parse(chunk: bytearray, schema: pa.Schema) -> pa.RecordBatch:
         try:
             columns.append(_typed(column.combine_chunks(), field.type))
         except pa.ArrowInvalid as error:
-            raise LakewrightError(
-                "unsupported_value",
-                f"Column '{field.name}' holds a value that a {type_name(field.type)} cannot ({error})."
-                " Read it with a sql step on the source that casts the column to text.",
-            ) from None
+            raise unsupported(field, error) from None
     return pa.record_batch(columns, schema)
+
+
+def unsupported(field: pa.Field, error: Exception) -> LakewrightError:
+    return LakewrightError(
+        "unsupported_value",
+        f"Column '{field.name}' holds a value that a {type_name(field.type)} cannot ({error})."
+        " Read it with a sql step on the source that casts the column to text.",
+    )
 
 
 def _typed(column: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -347,7 +347,7 @@ class TextColumn:
 
     def is_final(self, early: pa.DataType) -> bool:
         """Whether what ``observe`` gave as this type is what ``convert`` would give now."""
-        return early == (self._chosen.type if self._chosen else pa.string())
+        return bool(early == (self._chosen.type if self._chosen else pa.string()))
 
     @property
     def is_text(self) -> bool:
