@@ -17,6 +17,14 @@ _PROVIDER_VARIABLE = re.compile(
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of the embedded model share one process, which then holds one copy of it."""
+    for item in items:
+        if item.get_closest_marker("model"):
+            item.add_marker(pytest.mark.xdist_group("model"))
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """An empty folder, and no way to reach a real provider."""

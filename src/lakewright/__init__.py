@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lakewright.api.building import build
+    from lakewright.api.governing import audit, tools
     from lakewright.api.looking import peek, runs
     from lakewright.api.plans import check, compile, copy, run
     from lakewright.core.errors import (
@@ -27,6 +28,7 @@ __all__ = [
     "PlanRefused",
     "Record",
     "UsageError",
+    "audit",
     "build",
     "check",
     "compile",
@@ -34,10 +36,13 @@ __all__ = [
     "peek",
     "run",
     "runs",
+    "tools",
 ]
 _MODULES = {
     "Plan": "plan.plan",
     "Record": "engine.record",
+    "audit": "api.governing",
+    "tools": "api.governing",
     "build": "api.building",
     "peek": "api.looking",
     "runs": "api.looking",

@@ -84,11 +84,19 @@ class Scripted:
     name = "scripted"
     reply_tokens = 1000
 
-    def __init__(self, *replies, small=True):
+    def __init__(self, *replies, small=True, verdicts=()):
         self.replies, self.requests = list(replies), []
+        self.verdicts, self.reviews = list(verdicts), []  # it approves once these run out
         self.context_tokens = 8192 if small else 100_000
 
     def complete(self, request):
+        if "verdict" in (request.json_schema or {}).get("properties", {}):
+            self.reviews.append(request.messages[-1].text)
+            return Reply(
+                [json.dumps(self.verdicts.pop(0) if self.verdicts else {"verdict": "approve"})],
+                10,
+                5,
+            )
         self.requests.append(request)
         reply = self.replies.pop(0)
         texts = reply if isinstance(reply, list) else [reply]

@@ -5,29 +5,32 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lakewright.agents.build.agent import Ask, Builder
 from lakewright.agents.build.assemble import Assembly
-from lakewright.agents.build.briefing import Briefing
+from lakewright.agents.build.briefing import Briefing, Share
 from lakewright.agents.build.spec import Spec
 from lakewright.agents.build.spec_file import read_spec
 from lakewright.agents.build.workspace import Workspace
 from lakewright.api.inputs import PathLike, SourceLike, as_location, is_location
 from lakewright.api.plans import Running, admit, execute, require_known_verification
 from lakewright.core import secrets
-from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageError
+from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.names import digest, identifier
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
+from lakewright.engine.audit import Audit, sha256
 from lakewright.engine.history import find_record, recording
 from lakewright.engine.record import Conversation, Record, Result
 from lakewright.models import choose_model
 from lakewright.models.chat import Chat
-from lakewright.models.protocol import Model
+from lakewright.models.protocol import Exchange, Model
 from lakewright.plan.file import load_plan, save_plan
 from lakewright.plan.plan import Plan
+from lakewright.sandbox.tools import Tool
 
 # Shown the plan and its preview: True runs it, False does not, and text is a correction.
 Approve = Callable[[Record], bool | str]
@@ -44,6 +47,7 @@ def build(
     save: PathLike | None = None,
     overwrite: bool = False,
     verify: str = "totals",
+    allow_unconfined: bool = False,
     model: str | Model | None = None,
     share: str | None = None,
     continue_: str | None = None,
@@ -82,11 +86,15 @@ def build(
         plan_file = Path(talk.options["save"]) if "save" in talk.options else None
         _protect(plan_file, overwrite)
 
-        workspace = Workspace(talk.folder, settings, Path(scratch), progress)
+        workspace = Workspace(talk.folder, settings, Path(scratch), progress, allow_unconfined)
         _add_given(talk, spec, sources, workspace, record)
         if model is None or isinstance(model, str):
             model = choose_model(talk.options.get("model"), settings, progress)
-        chat = Chat(model, settings.limits, record.usage, record.exchanges, progress)
+        shared: Share = (
+            "schema" if "schema" in (settings.share, talk.options.get("share")) else "samples"
+        )
+        noting = partial(_note_exchange, Audit(settings), record, shared)
+        chat = Chat(model, settings.limits, record.usage, record.exchanges, progress, noting)
         turns = [request] * bool(request.strip() or not earlier) + (
             [answers] if isinstance(answers, str) else list(answers)
         )
@@ -94,7 +102,7 @@ def build(
             talk,
             workspace,
             chat,
-            Briefing(talk.options.get("share", "samples")),
+            Briefing(shared),
             overwrite,
             turns[1:],
             ask,
@@ -109,16 +117,38 @@ def build(
             if not isinstance(verdict, str):
                 break
             builder.hear(verdict)
+        for name in plan.tools.keys() & workspace.new_tools.keys():
+            path = workspace.discovery.library.save(Tool.parse(plan.tools[name], name))
+            record.new_tools.append(os.path.relpath(path))
         if plan_file:
             save_plan(plan, plan_file)
             record.files.append(os.fspath(save or plan_file))
         if verdict:
             record.result = None
-            how = Running(overwrite or bool(assembly.spec.overwrite), verify, max_rows, progress)
+            how = Running(
+                overwrite or bool(assembly.spec.overwrite),
+                verify,
+                max_rows,
+                progress,
+                "local",
+                allow_unconfined,
+            )
             execute(plan, record, settings, {}, how)
         else:
             record.status = "planned"
     return record
+
+
+def _note_exchange(audit: Audit, record: Record, share: Share, exchange: Exchange) -> None:
+    prompt = "\n".join(message.text for message in exchange.messages)
+    facts = {"model": exchange.model, "purpose": exchange.purpose, "share": share}
+    audit.note(
+        "model",
+        record.run_id,
+        **facts,
+        characters=len(prompt),
+        prompt_sha256=sha256(prompt.encode()),
+    )
 
 
 def _stopped(settings: Settings, run_id: str) -> Record:
@@ -165,11 +195,11 @@ def _build(builder: Builder, record: Record, plan_file: Path | None) -> Assembly
         return builder.build()
     except LakewrightError as error:
         done = builder.assembly
-        if done and done.loads and not isinstance(error, NeedsInput):  # keep the finished tables
-            partial = record.folder / "partial.yaml"
-            save_plan(done.plan(_name(done, builder, plan_file)), partial)
-            record.files.append(str(partial))
-            error.message += f"\nThe tables finished so far are a plan of their own: {partial}"
+        if done and done.loads and error.status == "failed":  # keep the finished tables
+            kept = record.folder / "partial.yaml"
+            save_plan(done.plan(_name(done, builder, plan_file)), kept)
+            record.files.append(str(kept))
+            error.message += f"\nThe tables finished so far are a plan of their own: {kept}"
         raise
 
 
@@ -181,6 +211,7 @@ def _present(
     record.warnings = [w for w in record.warnings if w.code == "source_in_memory"]
     admit(plan, record, settings)
     record.warn(assembly.warnings + builder.workspace.warnings(plan))
+    record.warn(builder.workspace.discovery.retriever.warnings)
     for name in secrets.REFERENCE.findall(str(record.plan)):
         if name not in os.environ:
             message = (

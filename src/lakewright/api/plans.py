@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,12 +25,18 @@ from lakewright.core.locations import locate
 from lakewright.core.names import digest, identifier
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
+from lakewright.engine.audit import Audit, sha256
 from lakewright.engine.history import recording
 from lakewright.engine.job import Run
 from lakewright.engine.record import Record
 from lakewright.engine.schedule import run_locally
+from lakewright.operators.python import Python
+from lakewright.operators.tool import UseTool
 from lakewright.plan.checker import check_plan, promises
 from lakewright.plan.plan import Plan, Value, bind_params
+from lakewright.sandbox.launch import obstacle
+from lakewright.sandbox.sandbox import no_sandbox
+from lakewright.sandbox.tools import Library
 
 ENGINES = ("local", "kubeflow-local")
 
@@ -43,6 +50,7 @@ class Running:
     max_rows: int | None
     progress: Progress
     on: str = "local"
+    allow_unconfined: bool = False
 
 
 def run(
@@ -53,6 +61,7 @@ def run(
     params: Mapping[str, Value] | None = None,
     overwrite: bool = False,
     verify: str = "totals",
+    allow_unconfined: bool = False,
     max_rows: int | None = None,
     progress: Progress = silent,
 ) -> Record:
@@ -62,7 +71,7 @@ def run(
     require_known_verification(verify)
     settings = load_settings(plan_folder(plan), env)
     with recording("run", settings) as record:
-        how = Running(overwrite, verify, max_rows, progress, on)
+        how = Running(overwrite, verify, max_rows, progress, on, allow_unconfined)
         execute(as_plan(plan), record, settings, params or {}, how)
     return record
 
@@ -81,6 +90,7 @@ def compile(
     image: str | None = None,
     env: str | None = None,
     verify: str = "totals",
+    allow_unconfined: bool = False,
 ) -> Record:
     """Write a plan as a Kubeflow Pipelines v2 YAML."""
     require_known_verification(verify)
@@ -90,7 +100,9 @@ def compile(
         if not isinstance(plan, Plan | Mapping) and Path(plan).resolve() == Path(out).resolve():
             raise UsageError("bad_output", f"{out} is the plan itself. Choose another name.")
         kubeflow = _kubeflow()
-        text = kubeflow.compile_plan(parsed, settings, image, verify)
+        text = kubeflow.compile_plan(
+            parsed.with_tools(Library(settings)), settings, image, verify, allow_unconfined
+        )
         record.warn(kubeflow.cluster_warnings(parsed, settings, image))
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         disk.write_text(Path(out), text)
@@ -175,8 +187,24 @@ def execute(
     plan: Plan, record: Record, settings: Settings, params: Mapping[str, Value], how: Running
 ) -> None:
     admit(plan, record, settings)
-    record.params = bind_params(plan.params, params)
+    runs_code = any(isinstance(step, Python | UseTool) for step in plan.steps)
+    if runs_code and not how.allow_unconfined and (reason := obstacle()):
+        raise PlanRefused([no_sandbox(reason).notice])
+    plan = plan.with_tools(Library(settings))
+    record.plan, record.params = plan.redacted(), bind_params(plan.params, params)
     record.save()
+    Audit(settings).note(
+        "run",
+        record.run_id,
+        plan=plan.name,
+        plan_sha256=sha256(json.dumps(record.plan, sort_keys=True).encode()),
+        params=record.params,
+        reads=record.reads,
+        writes=record.writes,
+        engine=how.on,
+        overwrite=how.overwrite,
+        allow_unconfined=how.allow_unconfined,
+    )
     shared = Run(
         str(record.run_id),
         plan.name,
@@ -186,6 +214,8 @@ def execute(
         how.overwrite,
         how.progress,
         verify=how.verify,
+        tools=plan.tools,
+        allow_unconfined=how.allow_unconfined,
     )
     if how.on == "local":
         run_locally(plan, shared, record)

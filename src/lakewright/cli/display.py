@@ -35,6 +35,13 @@ def report(
         yield _steps(record)
         yield _effects(record)
     yield from map(_profile, record.tables)
+    if record.text:
+        yield _plain(record.text.rstrip())
+    elif record.result and record.command in ("tools", "audit"):
+        yield _grid(
+            record.result.columns, record.result.rows[: _ROWS if max_rows is None else max_rows]
+        )
+        return
     if record.result and (ran or not record.previews):
         yield Rows(record.result, _ROWS if max_rows is None else max_rows)
 
@@ -57,6 +64,7 @@ def ending(record: Record) -> Text | None:
         for p in record.published
     ]
     lines += [_plain(f"Saved {file}") for file in record.files if not record.error]
+    lines += [_plain(f"Saved the new tool {file}") for file in record.new_tools]
     problems = record.problems or ([record.error] if record.error else [])
     lines += [
         labelled("refused" if record.problems else "error", "bold red", str(p)) for p in problems
@@ -133,6 +141,12 @@ def _effects(record: Record) -> Text:
     for position in reversed(range(len(promises))):  # once, under the last write that it covers
         if (promise := promises[position]) and promise not in promises[position + 1 : position + 2]:
             writes.insert(position + 1, _plain(f"        {promise}", "dim"))
+    if coded := [step.id for step in record.steps if step.op in ("python", "tool")]:
+        writes.append(
+            labelled(
+                "python", "bold", f"{', '.join(coded)}: sandboxed, with only their inputs", "  "
+            )
+        )
     return Text("\n").join([*reads, *writes])
 
 

@@ -78,6 +78,7 @@ def build(
         Option(metavar="samples|schema", help="With schema, no value reaches the model."),
     ] = None,
     overwrite: o.Overwrite = False,
+    allow_unconfined: o.Unconfined = False,
     verify: o.Verify = "totals",
     env: o.Env = None,
     max_rows: o.MaxRows = None,
@@ -93,6 +94,7 @@ def build(
             yes=yes,
             save=save,
             overwrite=overwrite,
+            allow_unconfined=allow_unconfined,
             verify=verify,
             model=model,
             share=share,
@@ -114,6 +116,7 @@ def run(
         list[str] | None, Option(metavar="K=V", help="Set one of the plan's params.")
     ] = None,
     overwrite: o.Overwrite = False,
+    allow_unconfined: o.Unconfined = False,
     verify: o.Verify = "totals",
     env: o.Env = None,
     max_rows: o.MaxRows = None,
@@ -127,6 +130,7 @@ def run(
             env=env,
             params=o.pairs(param, "--param"),
             overwrite=overwrite,
+            allow_unconfined=allow_unconfined,
             verify=verify,
             max_rows=max_rows,
             progress=terminal.progress,
@@ -216,13 +220,18 @@ def compile(
     image: Annotated[
         str | None, Option("--image", metavar="IMAGE", help="The image that tasks run in.")
     ] = None,
+    allow_unconfined: o.Unconfined = False,
     verify: o.Verify = "totals",
     env: o.Env = None,
     as_json: o.Json = False,
 ) -> None:
     """Compile a plan for Kubeflow Pipelines."""
     with _terminal(as_json) as terminal:
-        terminal.show(lakewright.compile(plan, out, image=image, env=env, verify=verify))
+        terminal.show(
+            lakewright.compile(
+                plan, out, image=image, env=env, allow_unconfined=allow_unconfined, verify=verify
+            )
+        )
 
 
 @app.command()
@@ -237,6 +246,24 @@ def runs(
             terminal.show(lakewright.runs(run_id), in_full=True)
         else:
             terminal.show_runs(lakewright.runs(limit=20 if max_rows is None else max_rows))
+
+
+@app.command()
+def tools(
+    action: Annotated[str, Argument(metavar="[list|show|remove]", show_default=False)] = "list",
+    name: Annotated[str | None, Argument(metavar="[NAME]")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """List the tools, show one's source, or remove one of the project's own."""
+    with _terminal(as_json, sys.maxsize) as terminal:
+        terminal.show(lakewright.tools(action, name))
+
+
+@app.command()
+def audit(max_rows: o.MaxRows = None, as_json: o.Json = False) -> None:
+    """Show who ran which plan, what it wrote, and what went to which model."""
+    with _terminal(as_json, max_rows) as terminal:
+        terminal.show(lakewright.audit(max_rows=max_rows))
 
 
 def _tune() -> None:

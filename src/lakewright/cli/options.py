@@ -16,6 +16,10 @@ Env = Annotated[str | None, Option(metavar="NAME", help="Use this environment's 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Allow changing a table or file that another plan made.")
 ]
+Unconfined = Annotated[
+    bool,
+    Option("--allow-unconfined", help="Run Python with your own rights where there is no sandbox."),
+]
 Verify = Annotated[
     str, Option(metavar="totals|full", help="With full, read back and compare every value.")
 ]

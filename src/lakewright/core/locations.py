@@ -73,7 +73,7 @@ def locate(
     """
     url, given = text, dict(options or {})
     if text.startswith("conn:"):
-        name = text.removeprefix("conn:")
+        name, inner = connection_name(text), text.partition("/")[2]
         if name not in settings.connections:
             raise LakewrightError(
                 "unknown_connection",
@@ -82,6 +82,7 @@ def locate(
             )
         connection = settings.connections[name]
         url, given, folder = connection.url, connection.options | given, settings.folder
+        url = f"{url.rstrip('/')}/{inner}" if "/" in text else url
     try:
         url, given = secrets.expand(url), _expand(given)
     except KeyError as unset:
@@ -101,6 +102,11 @@ def locate(
     path = Path(os.path.realpath(folder / os.path.expanduser(url)))
     kind = kind or _local_kind(url, path, form)
     return Location(text, kind, str(path), True, given, form, settings.limits)
+
+
+def connection_name(text: str) -> str:
+    """``conn:NAME/PATH`` is a path inside a connection to a folder or a bucket."""
+    return text.removeprefix("conn:").partition("/")[0]
 
 
 def is_pattern(text: str) -> bool:

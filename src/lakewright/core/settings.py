@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
@@ -23,6 +23,8 @@ class Strict(BaseModel):
 class Connection(Strict):
     url: str
     options: dict[str, Any] = {}
+    read_only: bool = False
+    writable: list[str] | None = None  # the only tables or paths that may be written, as globs
 
 
 class Environment(Strict):
@@ -31,6 +33,9 @@ class Environment(Strict):
 
 class Limits(Strict):
     sql_seconds: PositiveFloat = 600
+    python_seconds: PositiveFloat = 600
+    python_megabytes: PositiveFloat = 8000
+    python_output_megabytes: PositiveFloat = 20_000
     workers: PositiveInt = 4
     model_calls: PositiveInt = 100
     model_tokens: PositiveInt = 2_000_000
@@ -52,18 +57,23 @@ class Retention(Strict):
 class Settings(Strict):
     folder: Path  # where the file is, or the current folder when there is none
     model: str | None = None
+    share: Literal["samples", "schema"] = "samples"  # with schema, --share cannot loosen it
+    embeddings: bool = True
     connections: dict[str, Connection] = {}
     env: dict[str, Environment] = {}
     limits: Limits = Limits()
     records: Retention = Retention()
 
-    def home(self, part: str) -> Path:
-        """A folder under ``.lakewright``, made private and invisible to git: it holds data."""
-        home = Path(os.environ.get("LAKEWRIGHT_HOME") or self.folder / ".lakewright").absolute()
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder = home / part
+    @property
+    def home_path(self) -> Path:
+        return Path(os.environ.get("LAKEWRIGHT_HOME") or self.folder / ".lakewright").absolute()
+
+    def home(self, part: str, ignored: bool = True) -> Path:
+        """A folder under ``.lakewright``, made private and, if it holds data, invisible to git."""
+        self.home_path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.home_path / part
         folder.mkdir(mode=0o700, exist_ok=True)
-        if not (folder / ".gitignore").exists():
+        if ignored and not (folder / ".gitignore").exists():
             (folder / ".gitignore").write_text("*\n")
         return folder
 

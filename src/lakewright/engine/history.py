@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice, PlanRefused
 from lakewright.core.settings import Settings
+from lakewright.engine.audit import Audit
 from lakewright.engine.job import as_failure
 from lakewright.engine.record import RECORD, RECORD_VERSION, Record
 
@@ -48,6 +49,16 @@ def recording(command: str, keep_in: Settings | None = None) -> Iterator[Record]
             with suppress(OSError):  # a full disk must not hide how the run itself ended
                 record.save()
                 if keep_in:
+                    published = [load.model_dump() for load in record.published]
+                    code = record.error and record.error.code
+                    Audit(keep_in).note(
+                        "ended",
+                        record.run_id,
+                        command=command,
+                        status=record.status,
+                        error=code,
+                        published=published,
+                    )
                     prune(keep_in)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import threading
 import time
 import traceback
@@ -25,6 +26,7 @@ from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.step import Context, CursorMove, Place, Staged, Step
 from lakewright.plan.plan import Plan, Value
+from lakewright.sandbox.sandbox import Sandbox
 
 ROWS = "rows.arrow"
 REPORT = "step.json"
@@ -43,6 +45,8 @@ class Run:
     progress: Progress = silent
     cancelled: threading.Event = field(default_factory=threading.Event)
     verify: str = "totals"  # or "full"
+    tools: Mapping[str, str] = field(default_factory=dict)
+    allow_unconfined: bool = False
 
     def locate(self, place: Place) -> Location:
         return locate(place.location, self.folder, self.settings, place.options)
@@ -71,6 +75,7 @@ class Report(BaseModel):
     step: str
     seconds: float = 0
     row_count: int | None = None
+    set_aside: int = 0
     warnings: list[Notice] = []
     error: Notice | None = None
     cursors: dict[str, CursorMove] = {}
@@ -87,11 +92,14 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
     report = Report(step=step.id)
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.iterdir():  # from a failed attempt, and perhaps linked to an input's file
-        stale.unlink()
+        shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+    warn = collector(report.warnings, step.id)
     context = Context(
         folder=folder,
         locate=run.locate,
-        warn=collector(report.warnings, step.id),
+        warn=warn,
+        sandbox=Sandbox(run.settings.limits, run.cancelled, warn, run.allow_unconfined),
+        tools=run.tools,
         deadline=Deadline(run.settings.limits.sql_seconds, run.cancelled),
         params=run.params,
         plan_name=run.plan_name,
@@ -108,6 +116,7 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
         tables = {name: Rows.open(path / ROWS) for name, path in inputs.items()}
         report.row_count = _run(step, tables, context).at(folder / ROWS).count
         report.cursors, report.staged = context.cursors, context.staged
+        report.set_aside = context.set_aside
     except Exception as error:
         failure = as_failure(error)
         report.error = Notice(failure.code, step.id, failure.message)

@@ -22,6 +22,7 @@ from lakewright.engine.job import ROWS, Report
 from lakewright.engine.publish import Publication, Published
 from lakewright.models.protocol import Exchange, Usage
 from lakewright.operators.step import Step
+from lakewright.operators.tool import SET_ASIDE
 from lakewright.plan.checker import places
 from lakewright.plan.plan import Plan
 
@@ -62,6 +63,7 @@ class StepRecord(BaseModel):
     summary: str
     status: Literal["planned", "succeeded", "failed", "skipped"] = "planned"
     row_count: int | None = None
+    set_aside: int = 0  # rows that a tool could not process
     seconds: float | None = None
 
 
@@ -103,7 +105,9 @@ class Record(BaseModel):
     published: list[Published] = []
     previews: dict[str, Result] = {}  # what each load of a built plan would receive
     tables: list[TableProfile] = []
+    text: str | None = None  # a tool's source
     files: list[str] = []  # plans and pipelines that the command saved
+    new_tools: list[str] = []  # the files of those that it wrote
     usage: Usage = Usage()
     exchanges: list[Exchange] = []
     conversation: Conversation | None = None
@@ -127,6 +131,12 @@ class Record(BaseModel):
             return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
 
         return self.to_arrow(step).to_pandas(types_mapper=nullable, integer_object_nulls=True)
+
+    def set_aside(self, step: str) -> pa.Table:
+        """The rows that a tool could not process, each with its `_error`."""
+        rows = self.rows(step)
+        path = rows.path.with_name(f"{SET_ASIDE}.arrow")
+        return Rows.open(path).to_arrow() if path.exists() else rows.head(0)
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = strict_json(self.model_dump(mode="json"))
@@ -191,6 +201,7 @@ class Record(BaseModel):
         step = next(step for step in self.steps if step.id == report.step)
         step.status = "failed" if report.error else "succeeded"
         step.row_count, step.seconds = report.row_count, report.seconds
+        step.set_aside = report.set_aside
         self.warn(report.warnings)
         self.error = self.error or report.error
         self.save()

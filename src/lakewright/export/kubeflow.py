@@ -14,7 +14,7 @@ from kfp import compiler, dsl, kubernetes
 
 from lakewright.core import secrets
 from lakewright.core.errors import Notice, PlanRefused
-from lakewright.core.locations import is_remote, rebase
+from lakewright.core.locations import connection_name, is_remote, rebase
 from lakewright.core.names import identifier
 from lakewright.core.settings import Connection, Settings
 from lakewright.engine.job import Job
@@ -40,7 +40,11 @@ def default_image() -> str:
 
 
 def compile_plan(
-    plan: Plan, settings: Settings, image: str | None = None, verify: str = "totals"
+    plan: Plan,
+    settings: Settings,
+    image: str | None = None,
+    verify: str = "totals",
+    allow_unconfined: bool = False,
 ) -> str:
     _refuse_passwords(plan, settings)
     jobs = {step.id: Job.of(plan, step) for step in plan.steps}
@@ -53,7 +57,7 @@ def compile_plan(
             name: str, job: Job | None, used: list[Place], inputs: list[Any], shared: Any
         ) -> Any:
             task = _task(plan, settings, job, used)
-            task.verify = verify
+            task.verify, task.allow_unconfined = verify, allow_unconfined
             make = _component(Path(scratch), name, task, len(inputs), image or default_image())
             wired = {f"input_{n}": source.outputs["output"] for n, source in enumerate(inputs, 1)}
             node = make(**shared, **wired)
@@ -127,7 +131,7 @@ def _component(scratch: Path, name: str, task: Task, inputs: int, image: str) ->
 
 def _task(plan: Plan, settings: Settings, job: Job | None, used: Sequence[Place]) -> Task:
     connections = {}
-    for name in (p.location.removeprefix("conn:") for p in used if p.location.startswith("conn:")):
+    for name in (connection_name(p.location) for p in used if p.location.startswith("conn:")):
         connection = settings.connections[name]
         url = rebase(connection.url, settings.folder, plan.folder)
         connections[name] = connection.model_copy(update={"url": url})
@@ -136,6 +140,9 @@ def _task(plan: Plan, settings: Settings, job: Job | None, used: Sequence[Place]
     )
     if job:
         task.step = dump_step(job.step)
+        task.tools = {
+            n: source for n, source in plan.tools.items() if n == getattr(job.step, "tool", None)
+        }
         task.output_needed, task.cursor_kept_at = job.output_needed, job.cursor_kept_at
     return task
 
@@ -147,14 +154,12 @@ def _references(used: Iterable[Place], connections: Mapping[str, Connection]) ->
 
 def _url(place: Place, settings: Settings) -> str:
     named = place.location.startswith("conn:")
-    return (
-        settings.connections[place.location.removeprefix("conn:")].url if named else place.location
-    )
+    return settings.connections[connection_name(place.location)].url if named else place.location
 
 
 def _options(place: Place, settings: Settings) -> dict[str, Any]:
     named = place.location.startswith("conn:")
-    shared = settings.connections[place.location.removeprefix("conn:")].options if named else {}
+    shared = settings.connections[connection_name(place.location)].options if named else {}
     return shared | place.options
 
 

@@ -28,7 +28,9 @@ def run_compiled(plan: Plan, run: Run, record: Record) -> None:
     pipeline, log, root = (
         record.folder / name for name in ("pipeline.yaml", "kubeflow.log", "kubeflow")
     )
-    pipeline.write_text(compile_plan(plan, run.settings, verify=run.verify), encoding="utf-8")
+    pipeline.write_text(
+        compile_plan(plan, run.settings, None, run.verify, run.allow_unconfined), encoding="utf-8"
+    )
     arguments = {"params": json.dumps(run.params), "overwrite": run.overwrite}
     seen: dict[str, Path] = {}
 

@@ -36,6 +36,8 @@ class Task(BaseModel):
     output_needed: bool = True
     cursor_kept_at: Place | None = None
     verify: str = "totals"
+    tools: dict[str, str] = {}
+    allow_unconfined: bool = False
 
     def run(self, run_id: str, folder: str, params: str, overwrite: bool) -> Run:
         settings = Settings(folder=Path(folder), connections=self.connections, limits=self.limits)
@@ -50,6 +52,8 @@ class Task(BaseModel):
             values,
             overwrite,
             verify=self.verify,
+            tools=self.tools,
+            allow_unconfined=self.allow_unconfined,
         )
 
 

@@ -29,6 +29,7 @@ class Chat:
     usage: Usage = field(default_factory=Usage)
     exchanges: list[Exchange] = field(default_factory=list)
     progress: Progress = silent
+    before_sending: Callable[[Exchange], None] = lambda exchange: None
 
     @property
     def is_small(self) -> bool:
@@ -53,6 +54,7 @@ class Chat:
             raise self._limit("model_seconds")
         tokens = min(max_tokens or self.model.reply_tokens, self.model.reply_tokens)
         exchange = Exchange(model=self.model.name, purpose=purpose, messages=list(messages))
+        self.before_sending(exchange)
         self.exchanges.append(exchange)
         self.usage.model_calls += 1
         self.progress(Event(purpose, f"asking {self.model.name}"))

@@ -55,7 +55,7 @@ def prepare(name: str, progress: Progress) -> Path:
     progress(Event("model", f"preparing {name}, once"))
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
-            _make(path if version else _download(name, progress), folder, progress)
+            _make(path if version else download(name, _NEEDED, progress), folder, progress)
     progress(Event("model", f"prepared {name}", finished=True))
     return folder
 
@@ -85,7 +85,7 @@ def _make(checkpoint: Path, folder: Path, progress: Progress) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _download(repository: str, progress: Progress) -> Path:
+def download(repository: str, files: list[str], progress: Progress) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
     from tqdm import tqdm
@@ -99,9 +99,14 @@ def _download(repository: str, progress: Progress) -> Path:
             if self.unit == "B" and self.total:
                 progress(Event("model", f"fetching {self.total / 1e9:.1f} GB", self.n, self.total))
 
+    if not any("*" in name for name in files):  # with all of them here, the hub need not be asked
+        kept = [huggingface_hub.try_to_load_from_cache(repository, name) for name in files]
+        if all(isinstance(path, str) for path in kept):
+            return Path(str(kept[0])).parent
+    nested = None if any("/" in name for name in files) else "*/*"
     try:
         folder = huggingface_hub.snapshot_download(
-            repository, allow_patterns=_NEEDED, ignore_patterns="*/*", tqdm_class=Bar
+            repository, allow_patterns=files, ignore_patterns=nested, tqdm_class=Bar
         )
     except Exception as error:  # the client raises its transport's errors as well as its own
         raise ModelError(

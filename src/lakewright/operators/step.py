@@ -22,6 +22,7 @@ from lakewright.core.names import quote
 from lakewright.core.readonly import parameters, parse_query
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import Strict
+from lakewright.sandbox.sandbox import Sandbox
 
 # A list of names, which may be written as one name.
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -58,7 +59,7 @@ class Staged(BaseModel):
 
 @dataclass
 class Context:
-    """All that a running step may use. It reports back through the last two fields."""
+    """All that a running step may use. It reports back through the last three fields."""
 
     folder: Path  # the step's own, for its output and anything else it keeps
     locate: Callable[[Place], Location]
@@ -71,6 +72,9 @@ class Context:
     output_needed: bool
     saved_cursor: Callable[[], Cursor | None]
     advance: Callable[[int], None]
+    sandbox: Sandbox
+    tools: Mapping[str, str]  # the source of each tool that the plan uses
+    set_aside: int = 0
     cursors: dict[str, CursorMove] = field(default_factory=dict)  # on their way to a load
     staged: Staged | None = None
 

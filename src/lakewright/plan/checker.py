@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import graphlib
+import keyword
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from lakewright.connectors import connect, holds_tables, open_destination, open_source
+from lakewright.connectors import connect, holds_tables, open_destination, open_source, target_table
 from lakewright.connectors.databases.publishing import STATE_TABLE
 from lakewright.connectors.protocol import Database
 from lakewright.core import secrets
@@ -18,9 +19,13 @@ from lakewright.core.readonly import parameters, parse_query, tables_read
 from lakewright.core.settings import Settings
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
+from lakewright.operators.python import Python
 from lakewright.operators.sql import Sql, as_database
 from lakewright.operators.step import Place, Step
+from lakewright.operators.tool import UseTool
 from lakewright.plan.plan import Plan
+from lakewright.plan.policy import require_writable
+from lakewright.sandbox.tools import Library, parse_python
 
 # Faults of this machine, and not of a plan that is bound for another.
 _ENVIRONMENT = {"missing_file", "unset_variable", "missing_extra"}
@@ -119,6 +124,39 @@ def destinations_can_be_written(review: Review) -> None:
                 review.fault("repeated_target", load, message)
 
 
+def writes_are_allowed(review: Review) -> None:
+    for load in review.plan.loads:
+        with review.blaming(load):
+            # Where a write goes is known even if its password is not.
+            at = locate(
+                load.destination, review.plan.folder, review.settings, load.options, lenient=True
+            )
+            has_tables = holds_tables(open_destination(at))
+            require_writable(
+                at, target_table(at, load.table) if has_tables else None, review.settings
+            )
+
+
+def code_is_whole_and_tools_fit(review: Review) -> None:
+    library, plan = Library(review.settings), review.plan
+    for step in plan.steps:
+        with review.blaming(step):
+            if isinstance(step, Python):
+                parse_python(step.code)
+                for name in filter(keyword.iskeyword, step.inputs):
+                    review.fault(
+                        "bad_id", step, f"'{name}' cannot name a DataFrame. Rename that step."
+                    )
+            elif isinstance(step, UseTool):
+                step.require_fit(library.get(step.tool, plan.tools))
+                if step.tool not in plan.tools and library.is_own(step.tool):
+                    message = (
+                        f"'{step.tool}' is only in this project's library. To run elsewhere, "
+                        "put its source under `tools`."
+                    )
+                    review.warnings.append(Notice("tool_not_carried", step.id, message))
+
+
 def sql_only_reads_its_inputs(review: Review) -> None:
     for step in review.plan.steps:
         with review.blaming(step):
@@ -169,7 +207,13 @@ Rule = Callable[[Review], None]
 # Each stage may assume that the plan passed the ones before it.
 STAGES: tuple[tuple[Rule, ...], ...] = (
     (ids_are_distinct_identifiers, inputs_exist, inputs_suit_the_operator, no_cycle),
-    (sources_can_be_read, destinations_can_be_written, sql_only_reads_its_inputs),
+    (
+        sources_can_be_read,
+        destinations_can_be_written,
+        writes_are_allowed,
+        sql_only_reads_its_inputs,
+        code_is_whole_and_tools_fit,
+    ),
     (cursor_rows_reach_one_incremental_load, passwords_are_references),
 )
 

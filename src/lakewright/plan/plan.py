@@ -15,6 +15,8 @@ from lakewright.core.settings import Strict, explain
 from lakewright.operators import operator, operator_names
 from lakewright.operators.load import Load
 from lakewright.operators.step import Step
+from lakewright.operators.tool import UseTool
+from lakewright.sandbox.tools import Library
 
 PLAN_VERSION = 1
 Value = bool | int | float | str | None
@@ -29,6 +31,7 @@ class Plan(Strict):
     params: dict[str, Value] = {}
     output: str | None = None
     steps: list[SerializeAsAny[Step]] = Field(min_length=1)
+    tools: dict[str, str] = {}  # name -> source, so that the plan runs the same anywhere
     folder: Path = Field(default_factory=Path.cwd, exclude=True)  # where relative paths start
 
     @classmethod
@@ -55,8 +58,9 @@ class Plan(Strict):
             raise _refuse("bad_plan", explain(error, cls)) from None
 
     def to_dict(self) -> dict[str, Any]:
-        top = self.model_dump(mode="json", exclude_defaults=True, exclude={"steps"})
-        return {"version": self.version, **top, "steps": [dump_step(step) for step in self.steps]}
+        top = self.model_dump(mode="json", exclude_defaults=True, exclude={"steps", "tools"})
+        last = {"tools": self.tools} if self.tools else {}
+        return {"version": self.version, **top, "steps": list(map(dump_step, self.steps)), **last}
 
     def redacted(self) -> dict[str, Any]:
         """The plan for records and displays, without any password that it spells out."""
@@ -75,6 +79,13 @@ class Plan(Strict):
             moved = {key: rebase(text, self.folder, folder) for key, text in paths.items() if text}
             steps.append(step.model_copy(update=moved))
         return self.model_copy(update={"steps": steps, "folder": folder})
+
+    def with_tools(self, library: Library) -> Plan:
+        """The same plan, carrying the source of every tool that it uses."""
+        used = (step.tool for step in self.steps if isinstance(step, UseTool))
+        return self.model_copy(
+            update={"tools": {name: library.get(name, self.tools).source for name in used}}
+        )
 
     @property
     def output_id(self) -> str:

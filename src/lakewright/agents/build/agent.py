@@ -12,14 +12,17 @@ from lakewright.agents.build.distil import distil
 from lakewright.agents.build.options import as_secret
 from lakewright.agents.build.outline import split_outline
 from lakewright.agents.build.reading import Reader
+from lakewright.agents.build.review import Verdict, review, surprises
 from lakewright.agents.build.spec import Spec
 from lakewright.agents.build.workspace import Workspace
 from lakewright.core import secrets
-from lakewright.core.errors import NeedsInput, Notice
+from lakewright.core.errors import NeedsInput, Notice, PlanRefused
 from lakewright.engine.record import Conversation, Turn
 from lakewright.models.chat import Chat
+from lakewright.plan.checker import check_plan
 
 Ask = Callable[[Notice], str | None]
+_SENT_BACK = 2  # how often a review may have the plan written again
 
 
 @dataclass
@@ -73,11 +76,45 @@ class Builder:
         for turn in self.conversation.turns:  # without the tables' descriptions: each gets its own
             lines += [f"Assistant: {asked(turn.question)}"] if turn.question else []
             lines.append(f"User: {split_outline(turn.text)[0].strip()}")
-        self.workspace.reset()
-        self.assembly = Assembly(spec, self.workspace, "\n".join(lines), self.chat, self.briefing)
-        for target in spec.targets:
-            self.assembly.add(target)
-        return self.assembly
+        said = "\n".join(lines)
+        for _ in range(1 + _SENT_BACK):
+            self.workspace.reset()
+            self.assembly = assembly = Assembly(
+                spec, self.workspace, said, self.chat, self.briefing
+            )
+            for target in spec.targets:
+                assembly.add(target)
+            verdict = self._validate(assembly)
+            if verdict.verdict != "repair":
+                break
+            spec = spec.model_copy(
+                update={"objection": f"A review of the last attempt found: {verdict.reason}"}
+            )
+        if verdict.verdict == "approve":
+            return assembly
+        if self.chat.is_small:  # whose objections are too often unfounded to stop a run
+            message = "The model's review did not approve this plan. Read it with care."
+            assembly.warnings.append(Notice("review_doubt", None, message))
+            return assembly
+        self.assembly = None
+        message = (
+            f"The review turned the plan down: {verdict.reason} Say more exactly what you want."
+        )
+        raise PlanRefused([Notice("review_rejected", None, message)])
+
+    def _validate(self, assembly: Assembly) -> Verdict:
+        plan = assembly.plan("plan")
+        check_plan(plan, self.workspace.settings)
+        found = list(surprises(plan, assembly.conversation, self.workspace))
+        assembly.warnings += found
+        if not self.chat.exchanges:  # code wrote all of it
+            return Verdict(verdict="approve", reason="")
+        whole = "\n".join(f"User: {turn.text}" for turn in self.conversation.turns)
+        described = [
+            t.model_dump_json(include={"name", "instruction", "columns"}, exclude_defaults=True)
+            for t in Spec.model_validate(self.conversation.given).targets
+        ]
+        return review(plan, "\n".join([whole, *described]), found, self.chat)
 
 
 def _wants_password(question: Notice, answer: str) -> bool:

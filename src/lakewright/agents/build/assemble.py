@@ -71,8 +71,9 @@ class Assembly:
         return Plan(
             name=name,
             steps=sorted(kept, key=lambda s: bool(s.inputs)),
+            tools=self.workspace.new_tools,
             folder=self.workspace.folder,
-        )
+        ).with_tools(self.workspace.discovery.library)
 
     def _transform(self, target: Target) -> tuple[str, list[str]]:
         tables = self._tables(target)
@@ -98,6 +99,8 @@ class Assembly:
                 Notice("doubtful_query", step.inputs[0] if plain else step.id, message)
             )
         if plain:
+            if step.inputs[0] not in (table.id for table in tables):  # a tool's step made it
+                self._built.append(self.workspace.table(step.inputs[0]))
             return step.inputs[0], draft.key
         step.description = " ".join(filter(None, [target.instruction, step.description])) or None
         self._built.append(self.workspace.add(step))

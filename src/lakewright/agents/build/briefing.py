@@ -5,6 +5,7 @@ No other module puts a cell's value into a prompt, so this is where ``--share sc
 
 from __future__ import annotations
 
+import builtins
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from lakewright.core.readonly import is_reserved
 Share = Literal["samples", "schema"]
 _SHORT_TYPES = {"text": "text", "instant": "timestamp", "nested": "json"}
 _CATEGORIES = 6
+_QUOTING = ("sql_failed", "python_failed", "tool_failed", "check_failed", "internal_error")
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,25 @@ class Briefing:
         line = f"Table {table.id}({', '.join(listed)})"
         return f"{line}\nValues: {'; '.join(hints)}" if hints else line
 
+    def examples(self, table: Table, column: str) -> str:
+        """A few of a column's values, as Python would see them."""
+        profile = table.profile.column(column)
+        if self.share == "schema" or not profile or profile.family == "bytes":
+            return ""
+        return ", ".join(_shown(value, profile) for value, _ in profile.frequent[:3])
+
     def error(self, error: LakewrightError) -> str:
         """Errors from parsing and binding hold only names. Those from running may quote a cell."""
         static = re.match(r"The query failed\. (?:Binder|Parser|Catalog) Error", error.message)
-        if self.share == "samples" or error.code != "sql_failed" or static:
+        if self.share == "samples" or error.code not in _QUOTING or static:
             return error.message[:1500]
+        if error.code != "sql_failed":
+            kinds = (
+                name
+                for name in re.findall(r"(\w+Error):", error.message)
+                if hasattr(builtins, name)
+            )
+            return f"The step failed on the data ({next(kinds, 'error')}). Its message is withheld."
         kind = re.match(r"The query failed\. ([A-Za-z ]{1,30} Error)", error.message)
         return f"The query failed on a value ({kind[1] if kind else 'error'}), which is withheld."
 
@@ -82,7 +98,7 @@ class Briefing:
         facts = [f"{column.nulls:,} NULL"] if column.nulls else []
         if column.distinct is not None:
             facts.append("unique" if column.distinct == rows else f"{column.distinct:,} distinct")
-        if self.share == "samples" and column.frequent:
+        if self.share == "samples" and column.frequent and column.family != "bytes":
             few = (column.distinct or 0) <= 2 * detail
             if few or column.family == "text":
                 shown = column.frequent if few else column.frequent[: max(detail - 2, 1)]

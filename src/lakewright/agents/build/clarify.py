@@ -292,7 +292,8 @@ def _require_consent(spec: Spec, workspace: Workspace, overwrite: bool) -> None:
                 "destination_failed", f"{error.message} Where should the result go?", at
             ) from None
     subject = ", ".join(existing)
-    if existing and spec.mode != "append" and not overwrite and subject not in spec.overwrite:
+    only_adds = spec.mode == "append" and spec.mode_is_said
+    if existing and not (only_adds or overwrite or subject in spec.overwrite):
         choice = "replace, append, merge by a column, or another name"
         raise _ask(
             "existing_target",

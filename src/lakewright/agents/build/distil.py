@@ -1,7 +1,8 @@
 """Reason: a model with room for the whole conversation reviews what code read from it.
 
 It chooses among the locations that the user named, by number, and any name it gives must stand in
-the user's own words. So it can correct a reading, but cannot send data anywhere new.
+the user's own words. So it can correct a reading, but cannot send data anywhere new: a destination
+is only ever a location that code found the user's words sending something to.
 """
 
 from __future__ import annotations
@@ -70,6 +71,9 @@ def distil(
         numbers = [s.location for s in reply.sources] + [t.destination for t in reply.targets]
         if wrong := [n for n in numbers if n is not None and not 1 <= n <= len(locations)]:
             raise ValueError(f"There is no location {wrong[0]}.")
+        for number in (target.destination for target in reply.targets if target.destination):
+            if locations[number - 1] not in written:
+                raise ValueError(f"The user did not say to write to location {number}. Use null.")
         allowed = {*described, *(name for names in tables.values() for name in names or [])}
         for name in (target.name for target in reply.targets if target.name):
             if name not in allowed and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", said):
@@ -93,7 +97,7 @@ def distil(
         update={"mode": reply.mode, "key": reply.key, "targets": [], "reviewed": True}
     )
     reviewed.load_sources, reviewed.as_is = reply.load_sources, not reply.question
-    reviewed.sources = []
+    reviewed.sources, reviewed.mode_is_said = [], reply.mode == spec.mode
     for chosen in reply.sources:
         source = sources[locations[chosen.location - 1]]
         reviewed.sources.append(

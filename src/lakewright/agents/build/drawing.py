@@ -13,12 +13,15 @@ from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.evidence import Evidence, gather
 from lakewright.agents.build.mend import mend
 from lakewright.agents.build.prompts import render
+from lakewright.agents.build.tooling import ASKS_FOR_CODE, Tooling
 from lakewright.agents.build.views import View, flatten
+from lakewright.catalog.links import Table
 from lakewright.core.errors import LakewrightError, ModelError
 from lakewright.core.readonly import parse_query
 from lakewright.core.totals import totals
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
+from lakewright.operators.sql import Sql
 
 # Each round: how many varied replies (0 for the likeliest), and which of the similar examples.
 ROUNDS = ((0, slice(0, 7)), (4, slice(0, 7)), (4, slice(0, 3)))
@@ -38,6 +41,50 @@ def write_by_drawing(writing: Writing) -> Draft:
     subjects = [name for table in writing.tables for name in (table.id, table.profile.name)]
     about = " ".join([view.text, *(f"{c.name} {c.description}" for c in target.columns)])
     evidence = gather(about, view.tables, subjects, view.keys)
+    if target.columns or len(view.tables) > 1:
+        return _query(writing, view, evidence, subjects)
+
+    tooling = Tooling(writing, view.tables[0], evidence)
+    asks_for_code = evidence.says(ASKS_FOR_CODE) and not evidence.hinted & set(
+        ASKS_FOR_CODE.split("|")
+    )
+    if made := tooling.known() or (tooling.written() if asks_for_code else None):
+        return _as_it_is(made)
+    try:
+        draft = _query(writing, view, evidence, subjects)
+    except LakewrightError as error:  # SQL may have no way of doing it
+        if (
+            error.code == "transformation_failed"
+            and _computes(evidence)
+            and (made := tooling.written())
+        ):
+            return _as_it_is(made)
+        raise
+    if (
+        draft.doubt >= SERIOUS
+        and _computes(evidence)
+        and not asks_for_code
+        and (made := tooling.written())
+    ):
+        return _as_it_is(made)
+    return draft
+
+
+def _computes(evidence: Evidence) -> bool:
+    """Whether the request is for a value in each row, which is all that a tool of ours gives."""
+    other_work = r"only|keep|where|per|group\w*|sort\w*|top|filter\w*|total|average|renam\w+|drop"
+    makes = evidence.new_names or evidence.says(
+        r"convert|encode|decode|turn|translate|spell|normali[sz]e"
+    )
+    return bool(makes) and not evidence.says(other_work)
+
+
+def _as_it_is(table: Table) -> Draft:
+    return Draft(Sql(id=table.id, inputs=[table.id], query=f"select * from {table.id}"))
+
+
+def _query(writing: Writing, view: View, evidence: Evidence, subjects: list[str]) -> Draft:
+    target = writing.target
     wanted = library.features(view.text, evidence.columns, evidence.values, subjects)
     examples = library.similar(wanted, 7, several_tables=len(view.tables) > 1)
 

@@ -69,7 +69,7 @@ def find_mentions(text: str, folder: Path, settings: Settings) -> list[Mention]:
         r"[a-z][a-z0-9+]+://[^\s\"`]*[^\s\"'`.,;:!?)]",
         r"(?P<cloned>(?<=git clone )[^\s\"`-]\S*[\w/])|\bgit@[\w.-]+:\S*\w",
         r"(?<![\w/])(?P<glob>[\w~./=-]*(?:/\*+|\*+/|\*\.)[\w~./=*?-]*(?<=[\w*]))",
-        r"conn:[\w-]+",
+        r"conn:[\w-]+(?:/[\w./=*-]*[\w/*]|/)?",
         rf"(?<=(?<!\w)[\"'`])[^\"'`\n]+\.(?:{extension})(?=[\"'`])",
         rf"(?:[a-z]:\\)?(?:[\w~./\\${{}}+@%=]|-(?!>))*[\w}}]\.(?:{extension})(?![\w/]|\.(?:{extension})\b)",
         r"\$\{\w*(?:URL|URI|DSN)\}",

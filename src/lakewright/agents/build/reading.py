@@ -10,6 +10,7 @@ from lakewright.agents.build import phrases
 from lakewright.agents.build.mentions import Mention, destinations, find_mentions
 from lakewright.agents.build.options import read_options
 from lakewright.agents.build.outline import split_outline
+from lakewright.agents.build.refusing import refuse_destruction
 from lakewright.agents.build.spec import Source, Spec, Target
 from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.words import mentions, words
@@ -50,6 +51,7 @@ class Reader:
 
         text = self._locations(text, asked, subject, is_first)
         text = self._worded_destination(text, asked, is_first)
+        refuse_destruction(self._masked(turn.text), self.spec)
         if system := phrases.system_to_read(text):
             self.spec.source_kind, text = system.value, phrases.without(text, system)
         text = self._settings(text, asked, subject, is_first)
@@ -113,6 +115,13 @@ class Reader:
                 text[: phrase.start] + leaving + text[min(phrase.end, limit) :],
                 phrase.start,
             )
+        return text
+
+    def _masked(self, text: str) -> str:
+        """The request itself, without the tables that it describes."""
+        text = split_outline(text)[0]
+        for source in self.spec.sources:
+            text = text.replace(source.location, "\0")
         return text
 
     def _spoken(self, mention: Mention) -> str:

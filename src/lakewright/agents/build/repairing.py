@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from itertools import islice
 
-from lakewright.agents.build import library
+from lakewright.agents.build.blocks import try_reply
 from lakewright.agents.build.doubts import SERIOUS, Doubt
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.links import overlaps
-from lakewright.core.errors import LakewrightError, NeedsInput, Notice
+from lakewright.core.errors import LakewrightError, NeedsInput
 from lakewright.core.rows import Rows
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
@@ -19,40 +18,40 @@ from lakewright.operators.check import Check
 from lakewright.operators.sql import Sql
 
 REPAIRS = 3
-_MOST_JOINS = 40
+_MOST_JOINS, _MOST_TOOLS = 40, 3
 
 
 def write_by_repairing(writing: Writing) -> Draft:
     history = _prompt(writing)
-    kept: Draft | None = None
+    workspace = writing.workspace
+    kept: tuple[Draft, str] | None = None
+    start = workspace.snapshot()
     for _ in range(1 + REPAIRS):
         reply = writing.chat.texts(f"write {writing.step_id}", history)[0]
-        sql, notes = _split_comments(unfenced(reply))
-        if notes.get("ask") and not sql:
-            raise NeedsInput(Notice("unclear_transformation", writing.target.name, notes["ask"][0]))
+        workspace.restore(start)
         try:
-            draft, rows = writing.attempt(sql, writing.tables)
+            draft, rows = try_reply(reply, writing)
+        except NeedsInput:
+            raise
         except LakewrightError as error:
+            if error.code == "no_sandbox":
+                raise
             failure, fault = error, writing.briefing.error(error)
         else:
-            draft.step.description = (
-                " ".join(f"Assumed: {n}" for n in notes.get("assume", [])) or None
-            )
-            draft.key = [
-                name.strip(' "`') for line in notes.get("key", [])[:1] for name in line.split(",")
-            ]
             _second_look(draft, rows, writing.workspace)
-            if not draft.doubts or (kept and kept.doubts == draft.doubts):
+            if not draft.doubts or (kept and kept[0].doubts == draft.doubts):
                 return draft
-            kept, found = draft, " and ".join(doubt.reason for doubt in draft.doubts)
+            kept, found = (draft, reply), " and ".join(doubt.reason for doubt in draft.doubts)
             fault = f"The query ran, but {found}. Check its joins and filters; repeat it if it is right."
         history += [
             Message("assistant", reply),
             Message("user", f"{fault}\nReply in the same form."),
         ]
     if kept:
-        return kept
-    raise writing.gave_up(sql, failure)
+        workspace.restore(start)
+        try_reply(kept[1], writing)  # for the steps before its query
+        return kept[0]
+    raise writing.gave_up(unfenced(reply), failure)
 
 
 def _second_look(draft: Draft, rows: Rows, workspace: Workspace) -> None:
@@ -89,29 +88,27 @@ def _prompt(writing: Writing) -> list[Message]:
     tables = [
         table for table in writing.tables if table.id in shown
     ]  # in one order, for every target
-    wanted = library.features(
-        target.instruction, [c for t in writing.tables for c in t.columns], [], []
+    about = " ".join([target.instruction, *(f"{c.name} {c.description}" for c in target.columns)])
+    discovery = writing.workspace.discovery
+    system = render(
+        "system",
+        small=False,
+        examples=discovery.pipelines(about, 2),
+        tools=[tool for tool, _ in discovery.tools(about, _MOST_TOOLS)],
+        operators=discovery.operators(about, 2),
+        tool_example=discovery.tool_examples(about, 1)[0],
     )
-    examples = library.similar(wanted, 2, several_tables=len(writing.tables) > 1)
     request = render(
         "request",
         tables=[shown[table.id] for table in tables],
         joins=list(islice(overlaps(tables), _MOST_JOINS)),
         conversation=conversation,
-        notes=spec.file_notes,
+        notes=" ".join(filter(None, [spec.file_notes, spec.objection])),
         name=target.name,
         instruction=target.instruction,
         columns=target.columns,
     )
     return [
-        Message("system", render("system", small=False, examples=examples)),
+        Message("system", system),
         Message("user", request),
     ]
-
-
-def _split_comments(block: str) -> tuple[str, dict[str, list[str]]]:
-    notes: dict[str, list[str]] = {}
-    pattern = re.compile(r"^[ \t]*--\s*(key|assume|ask)\w*:[ \t]*(.*)\n?", re.I | re.M)
-    for kind, text in pattern.findall(block):
-        notes.setdefault(kind.lower(), []).append(text.strip())
-    return pattern.sub("", block).strip().rstrip(";"), notes

@@ -46,6 +46,8 @@ class Spec(BaseModel):
     as_is: bool = False  # the user said that there is nothing to transform
     notes: str = ""  # what the conversation says of every target
     file_notes: str = ""  # and what the --spec file says
+    objection: str = ""  # what the review held against the last attempt
+    mode_is_said: bool = True  # false if only a model read the mode from the conversation
     described: dict[str, list[Column]] = {}  # source tables' columns, by table
     overwrite: list[str] = []  # the existing targets that the user agreed to change
     # A destination given as a kind and a name, perhaps in different turns.

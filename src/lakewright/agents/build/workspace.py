@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from lakewright.agents.build.discovery import Discovery
 from lakewright.agents.build.spec import Source
+from lakewright.agents.retrieval import Retriever
 from lakewright.catalog.catalog import Catalog, TableProfile
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import profile_columns
@@ -24,34 +28,75 @@ from lakewright.core.locations import Location, format_of, locate
 from lakewright.core.names import identifier, unused
 from lakewright.core.progress import Progress
 from lakewright.core.readonly import is_reserved
-from lakewright.core.rows import Rows
+from lakewright.core.rows import Rows, first_rows
 from lakewright.core.settings import Settings
 from lakewright.engine.job import ROWS, Job, Report, Run, run_job
 from lakewright.operators.extract import Extract
 from lakewright.operators.step import Step
+from lakewright.operators.tool import UseTool
 from lakewright.plan.plan import Plan
+from lakewright.sandbox.tools import Library, Tool
 
 TRIAL_ROWS = 200_000
-_TRIAL_SECONDS = 30
+_TRIAL_CALLS, _TRIAL_FILES, _TRIAL_SECONDS = 5000, 50, 30
 
 
 class Workspace:
-    def __init__(self, folder: Path, settings: Settings, scratch: Path, progress: Progress) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        scratch: Path,
+        progress: Progress,
+        allow_unconfined: bool = False,
+    ) -> None:
         self.folder = folder
         self.settings = settings
         self.catalog = Catalog(settings, progress)
+        self.discovery = Discovery(Library(settings), Retriever(settings, progress))
         self.steps: dict[str, Step] = {}
+        self.new_tools: dict[str, str] = {}  # those written for this request, by name
+        self._allow_unconfined = allow_unconfined
         self._scratch = scratch
         self._extracts: dict[tuple[str, str], str] = {}
         self._tables: dict[str, Table] = {}
         self._partial: set[str] = set()  # steps that saw only some of their source's rows
         limits = settings.limits.model_copy(
-            update={"sql_seconds": min(settings.limits.sql_seconds, _TRIAL_SECONDS)}
+            update={
+                name: min(getattr(settings.limits, name), _TRIAL_SECONDS)
+                for name in ("sql_seconds", "python_seconds")
+            }
         )
         self._run = Run("trial", "trial", folder, settings.model_copy(update={"limits": limits}))
 
     def reset(self) -> None:
         self.steps, self._extracts, self._tables, self._partial = {}, {}, {}, set()
+        self.new_tools = {}
+
+    def snapshot(self) -> tuple[dict[str, Step], dict[str, str]]:
+        return dict(self.steps), dict(self.new_tools)
+
+    def restore(self, snapshot: tuple[dict[str, Step], dict[str, str]]) -> None:
+        """Forget the steps and tools of an attempt that failed."""
+        self.steps, self.new_tools = dict(snapshot[0]), dict(snapshot[1])
+
+    def add_tool(self, tool: Tool) -> None:
+        """A new tool never takes the place of one that other plans may rely on."""
+        library = self.discovery.library
+        is_taken = tool.name in library.paths() or tool.name in self.new_tools
+        if (
+            is_taken
+            and library.get(tool.name, self.new_tools).source.strip() != tool.source.strip()
+        ):
+            raise LakewrightError(
+                "bad_tool", f"A tool is already called {tool.name}. Use it, or choose another name."
+            )
+        if not (tool.description and re.fullmatch(r"[a-z]\w{0,80}", tool.name, re.ASCII)):
+            raise LakewrightError(
+                "bad_tool", "Give the tool a docstring, and a name in lower case."
+            )
+        if not is_taken:
+            self.new_tools[tool.name] = tool.source
 
     def locate(self, source: Source | str) -> Location:
         source = Source(location=source) if isinstance(source, str) else source
@@ -121,19 +166,40 @@ class Workspace:
     def attempt(self, step: Step) -> Rows:
         """Run a step, by the engine that will run it for real, without adding it to the plan."""
         inputs = {name: self._scratch / name for name in step.inputs}
-        report = run_job(Job(step), self._run, inputs, self._scratch / step.id)
+        if isinstance(step, UseTool) and step.columns:
+            inputs = {name: self._first_rows(name, step) for name in step.inputs}
+        run = replace(self._run, allow_unconfined=self._allow_unconfined)
+        if isinstance(step, UseTool):
+            run = replace(
+                run, tools={step.tool: self.discovery.library.get(step.tool, self.new_tools).source}
+            )
+        report = run_job(Job(step), run, inputs, self._scratch / step.id)
         if report.error:
             raise LakewrightError(report.error.code, report.error.message, step=step.id)
         return self.rows(step.id)
 
+    def _first_rows(self, name: str, step: Step) -> Path:
+        """A tool that is called for each row may be slow, so it is tried on fewer."""
+        folder, rows = self._scratch / f"{name}.first", self.rows(name)
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self._scratch / name, folder, ignore=shutil.ignore_patterns("*.arrow"))
+        most = _TRIAL_FILES if "content" in rows.schema.names else _TRIAL_CALLS
+        if Rows.write(folder / ROWS, first_rows(rows.batches(), most)).count < rows.count:
+            self._partial.add(step.id)
+        return folder
+
     def add(self, step: Step) -> Table:
-        rows = self.attempt(step)
+        self.attempt(step)
         self.steps[step.id] = step
         if self._partial.intersection(step.inputs):
             self._partial.add(step.id)
+        return self.table(step.id)
+
+    def table(self, step_id: str) -> Table:
+        rows = self.rows(step_id)
         columns = profile_columns(rows)
-        profile = TableProfile(name=step.id, row_count=rows.count, columns=columns, keys=Keys())
-        return Table(step.id, rows, profile)
+        profile = TableProfile(name=step_id, row_count=rows.count, columns=columns, keys=Keys())
+        return Table(step_id, rows, profile)
 
     def rows(self, step_id: str) -> Rows:
         return Rows.open(self._scratch / step_id / ROWS)

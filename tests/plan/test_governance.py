@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import pytest
+
+import lakewright
+from tests.support.tools import Scripted, cli, failure, plan, step, write
+
+SETTINGS = """
+[connections.prod]
+url = "postgresql://app:${UNSET}@localhost/shop"
+read_only = true
+[connections.warehouse]
+url = "wh.duckdb"
+writable = ["staging_*", "marts.*"]
+[connections.lake]
+url = "s3://lake"
+writable = ["raw/"]
+[connections.originals]
+url = "originals/"
+read_only = true
+"""
+
+
+@pytest.mark.parametrize(
+    ("destination", "table", "allowed"),
+    [
+        ("conn:prod", "t", False),
+        ("postgres://other@127.0.0.1:5432/shop", "t", False),
+        ("postgresql://localhost/other?dbname=shop", "t", False),
+        ("postgresql://localhost/shop2", "t", True),
+        ("conn:warehouse", "staging_orders", True),
+        ("conn:warehouse", "marts.revenue", True),
+        ("x/../wh.duckdb", "orders", False),
+        ("conn:lake/raw/t.csv", None, True),
+        ("s3://lake/raw/", "t", True),
+        ("s3://lake/rawer/t.csv", None, False),
+        ("s3://lake/raw/", "../t", False),
+        ("originals/deep/t.csv", None, False),
+    ],
+)
+def test_a_rule_follows_its_place_however_it_is_spelt(destination, table, allowed):
+    write("lakewright.toml", SETTINGS)
+    loading = plan(
+        step("t", "sql", query="select 1"),
+        step("save", "load", "t", destination=destination, table=table),
+    )
+    if allowed:
+        assert lakewright.check(loading).writes
+    else:
+        assert "write_forbidden" in [
+            problem.code for problem in failure(lakewright.check, loading).problems
+        ]
+        assert failure(lakewright.compile, loading, "out.yaml").code == "write_forbidden"
+
+
+def test_a_tree_of_files_cannot_be_written_over_a_protected_folder():
+    write("lakewright.toml", SETTINGS)
+    files = step("t", "sql", query="select 'originals/a.txt' as path, 'x' as content")
+    loading = plan(files, step("save", "load", "t", destination="./", options={"format": "files"}))
+    assert failure(lakewright.run, loading, overwrite=True).code == "write_forbidden"
+
+
+def test_the_settings_can_withhold_values_whatever_the_command_says():
+    write("lakewright.toml", 'share = "schema"'), write("pets.csv", "name,age\nMARKER,7\n")
+    reading = {
+        "sources": [{"location": 1}],
+        "targets": [{"destination": 2, "instruction": "age over 3"}],
+    }
+    model = Scripted(reading, "select * from pets where age > 3", small=False)
+    lakewright.build("pets.csv with age over 3, into out.csv", model=model, share="samples")
+    assert "MARKER" not in str([model.prompts, model.reviews])
+
+
+def test_the_audit_log_says_who_ran_what_and_shows_tampering():
+    write("pets.csv", "name,age\nRex,7\nTom,2\n")
+    model = Scripted("SELECT * FROM pets WHERE age > 3")
+    record = lakewright.build("pets.csv with age over 3, into out.csv", model=model, yes=True)
+    ended, ran, *asked = lakewright.audit().to_arrow().to_pylist()
+    assert {entry["run_id"] for entry in (ended, ran, *asked)} == {record.run_id} and ran["user"]
+    assert [entry["event"] for entry in asked] == ["model"] * record.usage.model_calls
+    assert (
+        "scripted" in asked[0]["what"]
+        and "replace out.csv" in ran["what"]
+        and "'row_count': 1" in ended["what"]
+    )
+    log = Path(".lakewright/audit/audit.jsonl")
+    log.write_text(log.read_text().replace("replace out.csv", "replace other.csv"))
+    done = cli("audit")
+    assert done.returncode == 1 and "altered" in done.stderr
