@@ -107,7 +107,7 @@ def test_a_strong_model_sees_its_error_and_its_assumptions_and_key_are_kept():
     assert "not a read-only query" in model.prompts[2] and '"agee"' in model.prompts[3]
     _, query, check, _ = record.plan["steps"]
     assert "Assumed: over means more than." in query["description"] and check["unique"] == ["id"]
-    assert (record.usage.model_calls, len(record.exchanges), record.result.row_count) == (4, 4, 2)
+    assert (record.usage.model_calls, len(record.exchanges), record.result.row_count) == (5, 5, 2)
 
 
 def test_a_join_that_multiplies_rows_is_sent_back():

@@ -107,6 +107,12 @@ class Builder:
         check_plan(plan, self.workspace.settings)
         found = list(surprises(plan, assembly.conversation, self.workspace))
         assembly.warnings += found
+        for name in self.workspace.new_tools if self.chat.is_small else ():
+            message = (
+                f"A small model wrote the tool {name}. It runs, but may be wrong: read it "
+                "and its results."
+            )
+            assembly.warnings.append(Notice("doubtful_tool", None, message))
         if not self.chat.exchanges:  # code wrote all of it
             return Verdict(verdict="approve", reason="")
         whole = "\n".join(f"User: {turn.text}" for turn in self.conversation.turns)

@@ -14,7 +14,7 @@ from decimal import Decimal
 from sqlglot import exp
 
 from lakewright.agents.build.evidence import Evidence, spelt_numbers
-from lakewright.agents.build.mend import ALL_COLUMNS, DROPS, RENAMES
+from lakewright.agents.build.mend import ALL_COLUMNS, DROPS
 from lakewright.catalog.words import squashed
 from lakewright.core.rows import Rows
 
@@ -218,23 +218,6 @@ def columns_match(trial: Trial) -> Iterator[Doubt]:
             yield Doubt(1, f"it has no column {name}")
 
 
-def new_columns_are_computed(trial: Trial) -> Iterator[Doubt]:
-    """Asked for what SQL cannot do, a model copies the column, or gives it a constant."""
-    for item in trial.tree.args.get("expressions") or []:
-        inner = item.unalias()
-        while isinstance(inner, exp.Cast | exp.Paren):
-            inner = inner.this
-        is_new = item.alias in trial.evidence.new_names and trial.evidence.says(
-            r"add|compute|convert|calculate|derive"
-        )
-        if (
-            is_new
-            and isinstance(inner, exp.Column)
-            and not trial.evidence.says(rf"{RENAMES}|copy|cast|type|text|integer")
-        ):
-            yield Doubt(1, f"{item.alias} is only a copy of {inner.name}")
-
-
 def operations_match(trial: Trial) -> Iterator[Doubt]:
     for what, nodes, asks, allows in _OPERATIONS:
         present = trial.tree.find(*nodes) is not None
@@ -253,6 +236,5 @@ RULES = (
     values_match,
     comparisons_match,
     columns_match,
-    new_columns_are_computed,
     operations_match,
 )

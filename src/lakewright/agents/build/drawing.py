@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lakewright.agents.build import library
-from lakewright.agents.build.doubts import SERIOUS, Trial, absent_values, doubts
+from lakewright.agents.build.beyond_sql import computes, is_beyond
+from lakewright.agents.build.doubts import SERIOUS, Doubt, Trial, absent_values, doubts
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.evidence import Evidence, gather
 from lakewright.agents.build.mend import mend
@@ -55,28 +56,19 @@ def write_by_drawing(writing: Writing) -> Draft:
     except LakewrightError as error:  # SQL may have no way of doing it
         if (
             error.code == "transformation_failed"
-            and _computes(evidence)
+            and computes(evidence)
             and (made := tooling.written())
         ):
             return _as_it_is(made)
         raise
     if (
         draft.doubt >= SERIOUS
-        and _computes(evidence)
+        and computes(evidence)
         and not asks_for_code
         and (made := tooling.written())
     ):
         return _as_it_is(made)
     return draft
-
-
-def _computes(evidence: Evidence) -> bool:
-    """Whether the request is for a value in each row, which is all that a tool of ours gives."""
-    other_work = r"only|keep|where|per|group\w*|sort\w*|top|filter\w*|total|average|renam\w+|drop"
-    makes = evidence.new_names or evidence.says(
-        r"convert|encode|decode|turn|translate|spell|normali[sz]e"
-    )
-    return bool(makes) and not evidence.says(other_work)
 
 
 def _as_it_is(table: Table) -> Draft:
@@ -90,7 +82,7 @@ def _query(writing: Writing, view: View, evidence: Evidence, subjects: list[str]
 
     drafts: list[tuple[Draft, str]] = []
     misread: set[str] = set()  # shown a column's values unasked, the model filters by them
-    sql, failure = "", None
+    sql, failure, beyond = "", None, 0
     for samples, shown in ROUNDS:
         for reply in _draw(
             writing, _prompt(writing, view, evidence, examples[shown], misread), samples
@@ -104,8 +96,15 @@ def _query(writing: Writing, view: View, evidence: Evidence, subjects: list[str]
                 continue
             trial = Trial(parse_query(sql), rows, evidence)
             draft.doubts = [] if target.columns else doubts(trial)
+            if not target.columns and is_beyond(trial.tree, evidence):
+                draft.doubts.append(
+                    Doubt(SERIOUS, "it may not do the calculation that was asked for")
+                )
+                beyond += 1
             misread |= {column for column, _ in absent_values(trial)}
             drafts.append((draft, str(sorted(totals(rows.batches()).values()))))
+        if drafts and beyond == len(drafts):  # further draws would be no better
+            break
         if any(draft.doubt < (SERIOUS if samples else 0.1) for draft, _ in drafts):
             break
     if not drafts:

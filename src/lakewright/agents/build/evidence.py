@@ -52,6 +52,11 @@ def gather(
     said = words(text)
     known = {squashed(name) for name in (*columns, *subjects)}
     coined = re.findall(r"\b[A-Za-z]\w*_\w+\b|(?:(?<=called )|(?<=named ))[\"'`]?\w+", text)
+    coined += re.findall(
+        r"(?i)\badd (?:a |the )?(?:new )?(?:column|field) [\"'`]?(?!call|nam|[a-z]+ing\b)(\w+)",
+        text,
+    )
+    coined = [name for name in coined if name.lower() not in STOP_WORDS]
     new_names = [
         n for n in dict.fromkeys(name.strip("\"'`") for name in coined) if squashed(n) not in known
     ]

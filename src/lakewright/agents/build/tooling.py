@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from lakewright.agents.build.beyond_sql import does_other_work
 from lakewright.agents.build.drafts import Writing
 from lakewright.agents.build.evidence import Evidence, spelt_numbers
 from lakewright.agents.build.mend_tool import mended
@@ -28,7 +29,7 @@ from lakewright.operators.tool import UseTool
 from lakewright.sandbox.tools import Parameter, Tool
 
 ASKS_FOR_CODE = r"python|tool|function|script"
-_SAME_JOB = 0.5  # the similarity from which a known tool may be meant
+_SAME_JOB = 0.35  # the similarity from which a known tool may be meant
 _HINTS = {
     "text": "str",
     "bytes": "bytes",
@@ -77,17 +78,16 @@ class Tooling:
         }
         said = set(words(self._request)) - STOP_WORDS - _COMMON - subjects
         if not self.writing.workspace.discovery.library.is_own(tool.name):
-            verbs = (
-                {*words(tool.name)[:1], *words(re.split(r"[:.(]", tool.description)[0])[:3]}
-                - STOP_WORDS
-                - {"remove"}
-            )
-            return bool(verbs & said or tool.name in self._request)
+            verbs = {words(tool.name)[0], *re.findall(r"^\w+ or (\w+)", tool.description)}
+            return bool(verbs & said) and not does_other_work(self.evidence)
         described = set(words(f"{tool.name} {tool.description}"))
         numbers = {word for word in described if word.isdigit()}
-        return len(said - described) <= len(said) // 3 and numbers == {
-            word for word in said if word.isdigit()
-        }
+        is_same_column = all(set(words(name)) <= described for name in self.evidence.new_names)
+        return (
+            (bool(said) or is_same_column)
+            and len(said - described) <= len(said) // 3
+            and numbers == {word for word in said if word.isdigit()}
+        )
 
     def _bound(self, tool: Tool) -> dict[str, str] | None:
         """A column for each parameter that needs one: of its own name, or else the likeliest."""
@@ -173,7 +173,7 @@ class Tooling:
         )
         opening = f"```python\ndef {name}({', '.join(f'{p}: {self._hint(c)}' for p, c in columns.items())}) ->"
         start, working = workspace.snapshot(), []
-        for samples in (0, 3, 3):
+        for samples in (0, 4):
             for reply in self._draw(name, columns, opening, samples):
                 workspace.restore(start)
                 try:
@@ -227,6 +227,8 @@ class Tooling:
         new_names = [
             name for name in self.evidence.new_names if not (is_shipped and name == tool.name)
         ]
+        if self.evidence.says(r"add|new column"):  # which must not take an old column's place
+            new_names.append(unused(tool.name, self.table.columns))
         skips = self.evidence.says(r"set aside|skip\w*|ignor\w+") and tool.by_row
         return UseTool(
             id=self.writing.step_id,
