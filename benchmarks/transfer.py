@@ -23,6 +23,7 @@ import psutil
 import psycopg
 import pymongo
 
+import lakewright
 from tests.support import servers
 
 LAKEWRIGHT = str(Path(sys.executable).with_name("lakewright"))
@@ -213,6 +214,15 @@ def start_up():
     print(f"lakewright --help: {ours:.3f} s, {ours / theirs:.1f} times python -c 'import typer'")
 
 
+def python_step():
+    """What a small sandboxed step costs once the worker is warm."""
+    steps = [{"id": f"p{n}", "op": "python", "inputs": [f"p{n - 1}"], "code": f"result = p{n - 1} + 1"} for n in range(1, 21)]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        record = lakewright.run({"version": 1, "steps": [{"id": "p0", "op": "sql", "query": "select 1 as n"}, *steps]})
+    cold, *warm = (step.seconds for step in record.steps[1:])
+    print(f"a small python step: {statistics.median(warm):.3f} s warm, {statistics.median(warm) / cold:.2f} of the first")
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -230,6 +240,7 @@ def main():
         )
         SERVERS.extend(psutil.Process(connection.pid) for connection in listening)
         start_up()
+        python_step()
         bench = Bench(port)
         if arguments.repeats:
             compare(bench, mongo_port, arguments)
