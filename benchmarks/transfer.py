@@ -216,11 +216,19 @@ def start_up():
 
 def python_step():
     """What a small sandboxed step costs once the worker is warm."""
-    steps = [{"id": f"p{n}", "op": "python", "inputs": [f"p{n - 1}"], "code": f"result = p{n - 1} + 1"} for n in range(1, 21)]
+    steps = [
+        {"id": f"p{n}", "op": "python", "inputs": [f"p{n - 1}"], "code": f"result = p{n - 1} + 1"}
+        for n in range(1, 21)
+    ]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        record = lakewright.run({"version": 1, "steps": [{"id": "p0", "op": "sql", "query": "select 1 as n"}, *steps]})
+        record = lakewright.run(
+            {"version": 1, "steps": [{"id": "p0", "op": "sql", "query": "select 1 as n"}, *steps]}
+        )
     cold, *warm = (step.seconds for step in record.steps[1:])
-    print(f"a small python step: {statistics.median(warm):.3f} s warm, {statistics.median(warm) / cold:.2f} of the first")
+    print(
+        f"a small python step: {statistics.median(warm):.3f} s warm, "
+        f"{statistics.median(warm) / cold:.2f} of the first"
+    )
 
 
 def main():

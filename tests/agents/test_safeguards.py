@@ -245,10 +245,19 @@ def test_retrieval_finds_meaning_where_no_word_is_shared():
 def test_the_embedded_model_writes_a_tool_and_reuses_it():
     write("posts.csv", "id,title\n1,Hello World\n2,Data at rest\n")
     request = (
-        "Write a tool that encodes the title in posts.csv with ROT13, as a column "
-        "secret_title, and save it as {}.csv"
+        "Write a tool that makes a URL slug of the title in posts.csv, as title_slug, into {}.csv"
     )
     first, second = (lakewright.build(request.format(name), yes=True) for name in "ab")
-    assert rows(first) == rows(second) and rows(first)[0] == (1, "Hello World", "Uryyb Jbeyq")
+    assert rows(first) == rows(second) and rows(first)[0] == (1, "Hello World", "hello-world")
     assert len(first.new_tools) == 1 and not second.new_tools
     assert not [exchange for exchange in second.exchanges if exchange.purpose.startswith("write")]
+
+
+def test_a_small_model_whose_query_only_copies_the_column_writes_a_tool():
+    code = "```python\ndef morse(age: int) -> str:\n    return math.trunc(age) * '.'\nprint(morse(1))\n```"
+    request = "add a column morse to pets.csv with the age in Morse code, into out.csv"
+    record = lakewright.build(
+        request, model=Scripted("SELECT *, age::text AS morse FROM pets", code), yes=True
+    )
+    assert (rows(record)[1], codes(record)) == (("Tom", 2, 2, ".."), {"doubtful_tool"})
+    assert rows(lakewright.build(request, model=Scripted(), overwrite=True)) == rows(record)

@@ -27,6 +27,7 @@ def read(text, name="in.csv", **options):
         BODY.replace("\n", "\r\n"),
         BODY.replace("\n", "\r"),
         BODY.rstrip(),
+        BODY.replace(",", ", "),
         BODY.encode("utf-8-sig"),
         BODY.encode("utf-16"),
         BODY.encode("cp1252"),
@@ -109,6 +110,15 @@ def test_rows_may_leave_out_a_last_column_that_is_always_empty():
         (3, "z", None),
         (4, "w", None),
     ]
+
+
+def test_a_space_after_each_separator_is_not_part_of_the_text():
+    assert rows(read('n, t\n1, a b\n2, "c"\n3, \n')) == [(1, "a b"), (2, "c"), (3, None)]
+
+
+def test_a_row_of_totals_that_makes_text_of_numbers_is_reported():
+    (warning,) = read("n,v\n" + "1,2\n" * 9 + "Total,18\n").warnings
+    assert "'Total'" in warning.message
 
 
 def test_repeated_and_blank_headers_keep_their_columns():

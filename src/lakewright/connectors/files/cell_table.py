@@ -110,6 +110,15 @@ class CellTable:
             )
             if not (unused and self.has_margins):
                 kept.append(position)
+            if column.odd_one:
+                message = (
+                    f"In {self.name}, '{column.name}' holds numbers and also "
+                    f"'{column.odd_one[:40]}', and was read as text."
+                )
+                warn(
+                    "type_widened",
+                    f"{message} If that is a row of totals or units, filter it out and cast the column.",
+                )
             if column.markers and not column.is_text:
                 warn(
                     "missing_markers",

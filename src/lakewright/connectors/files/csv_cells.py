@@ -40,7 +40,7 @@ class Cells:
         for batch in self._parsed():
             if held is not None:
                 yield self._drop_blank(held)
-            held = self._drop_headers(batch)
+            held = self._drop_headers(_unpadded(batch) if self.layout.padded else batch)
         if held is not None:
             yield self._drop_blank(self._drop_notes(held))
 
@@ -150,6 +150,16 @@ class Cells:
         self.skipped.notes += filter(None, firsts[end:])
         self.skipped.blank += counts[end:].count(0)
         return batch.slice(0, start + end)
+
+
+def _unpadded(batch: pa.RecordBatch) -> pa.RecordBatch:
+    cells = (
+        pc.replace_substring_regex(column, r'(?s)^ (?:"([^"]*)"$)?', r"\1")
+        for column in batch.columns[1:]
+    )
+    return pa.record_batch(
+        [batch[0], *(pc.if_else(pc.equal(c, ""), None, c) for c in cells)], batch.schema
+    )
 
 
 def _reads_as_note(row: arrow_csv.InvalidRow, width: int) -> bool:

@@ -24,6 +24,7 @@ class Layout:
     title: list[str]  # the lines above the header that are not blank
     data_start: int  # how many lines come before the first row
     all_quoted: bool  # if so, "" is the only way the file has of saying NULL
+    padded: bool  # whether a space follows each separator, as it does in the header
 
 
 def find_layout(
@@ -52,6 +53,7 @@ def find_layout(
         title=[" ".join(filter(None, above)) for _, _, above in records[:position]],
         data_start=end if header else start,
         all_quoted=all(re.fullmatch(quoted, row) for row in first_rows),
+        padded=header and len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]),
     )
 
 

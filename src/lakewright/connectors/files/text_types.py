@@ -275,12 +275,18 @@ def _readings(decimal: str | None, date_order: DateOrder | None) -> list[Reading
     ]
 
 
+def _among_numbers(values: pa.Array, seen: int) -> str | None:
+    words = values.filter(pc.invert(pc.match_substring_regex(values, r"^[-+]?[\d.,]+$")))
+    return str(words[0]) if 0 < len(words) <= min(3, seen // 5) else None
+
+
 class TextColumn:
     def __init__(self, name: str, decimal: str | None, date_order: DateOrder | None) -> None:
         self.name = name
         self.readings = _readings(decimal, date_order)
         self.markers = 0  # cells such as "N/A", which are NULL unless the column is text
         self.filled = 0
+        self.odd_one: str | None = None  # a word such as "Total" that made text of numbers
         self._disputed: dict[tuple[str, str], str] = {}  # two options -> a value they differ on
         self._chosen: Reading | None = None
 
@@ -313,6 +319,8 @@ class TextColumn:
         if not len(present):
             return
         self.readings = [reading for reading in self.readings if reading.observe(present)]
+        if not self.readings:
+            self.odd_one = _among_numbers(present, self.filled)
         rivals = {reading.option: reading for reading in reversed(self.readings) if reading.option}
         if len(rivals) == 2 and (pair := (min(rivals), max(rivals))) not in self._disputed:
             a, b = (reading.convert(present) for reading in rivals.values())
