@@ -69,7 +69,9 @@ def _bytes_kept(folder: Path, child: int) -> float:
     sizes = {}
     try:
         for root in (folder, f"/proc/{child}/fd"):
-            for inner, folders, files in os.walk(root):
+            for inner, folders, files in os.walk(
+                root, onerror=_unless_gone if root == folder else None
+            ):
                 for name in (*folders, *files):
                     with suppress(FileNotFoundError):
                         found = os.stat(os.path.join(inner, name))
@@ -78,6 +80,11 @@ def _bytes_kept(folder: Path, child: int) -> float:
     except (OSError, RecursionError):  # it has made something that cannot be measured
         return float("inf")
     return sum(sizes.values())
+
+
+def _unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def perform(folder: Path) -> None:

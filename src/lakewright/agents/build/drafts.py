@@ -76,4 +76,5 @@ class Writing:
 
 def is_plain_copy(step: Sql) -> bool:
     tree = parse_query(step.query)
-    return len(step.inputs) == 1 and tree == exp.select("*").from_(exp.table_(step.inputs[0]))
+    whole = (exp.table_(name, quoted=quoted) for name in step.inputs for quoted in (None, True))
+    return any(tree == exp.select("*").from_(table) for table in whole)

@@ -43,6 +43,7 @@ def find_layout(
         raise LakewrightError("empty_file", f"{name} is empty. It needs at least a header row.")
     position = 0 if skip is not None or not header else header_position(records)
     start, end, cells = records[position]
+    padded = header and len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     if header and skip is None:
         position, end, cells = _whole_header(records, position)
     quoted = rf'"[^"]*"(?:"[^"]*")*(?:{re.escape(separator)}"[^"]*"(?:"[^"]*")*)*'
@@ -53,7 +54,7 @@ def find_layout(
         title=[" ".join(filter(None, above)) for _, _, above in records[:position]],
         data_start=end if header else start,
         all_quoted=all(re.fullmatch(quoted, row) for row in first_rows),
-        padded=header and len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]),
+        padded=padded,
     )
 
 
