@@ -86,6 +86,12 @@ def test_queries_and_steps_follow_one_another():
     assert rows(record) == [("REKRAM", 1)]
 
 
+def test_assumptions_about_a_tool_stay_in_the_plan():
+    reply = f"{TOOL}\n{call()}\n```sql\n-- assume: case is kept.\nselect * from done\n```"
+    _, use, _ = lakewright.build(REQUEST, model=strong(reply)).plan["steps"]
+    assert use["description"] == "Assumed: case is kept."
+
+
 def test_a_small_model_fills_in_a_known_tool_and_only_with_what_was_said():
     write("log.csv", "id,at,note\n1,1,a\n1,2,b\n")
     model = Scripted({"by": ["id", "note"], "latest": "when"})

@@ -40,9 +40,8 @@ class Tool:
                 "newer_format", f"The tool '{name}' is from a newer Lakewright. Upgrade to use it."
             )
         source = source[header.end() if header else 0 :]
-        functions = [
-            node for node in parse_python(source).body if isinstance(node, ast.FunctionDef)
-        ]
+        body = parse_python(source).body
+        functions = [node for node in body if isinstance(node, ast.FunctionDef)]
         function = next((f for f in reversed(functions) if name in (None, f.name)), None)
         if function is None:
             raise LakewrightError(
@@ -66,6 +65,10 @@ class Tool:
             for a, default in zip(listed, defaults, strict=True)
         )
         signature = f"{function.name}({ast.unparse(given)}) -> {ast.unparse(function.returns)}"
+        for kind in body:
+            if isinstance(kind, ast.ClassDef) and kind.name == ast.unparse(function.returns):
+                fields = (ast.unparse(f) for f in kind.body if isinstance(f, ast.AnnAssign))
+                signature += f" {{{', '.join(fields)}}}"
         description = " ".join((ast.get_docstring(function) or "").split())
         return cls(function.name, source, signature, description, tuple(parameters))
 

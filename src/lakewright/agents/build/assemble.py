@@ -100,6 +100,10 @@ class Assembly:
             )
         if plain:
             if step.inputs[0] not in (table.id for table in tables):  # a tool's step made it
+                last = self.workspace.steps[step.inputs[0]]
+                last.description = (
+                    " ".join(filter(None, [last.description, step.description])) or None
+                )
                 self._built.append(self.workspace.table(step.inputs[0]))
             return step.inputs[0], draft.key
         step.description = " ".join(filter(None, [target.instruction, step.description])) or None

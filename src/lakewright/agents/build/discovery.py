@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -53,7 +54,8 @@ class Discovery:
         ]
 
     def pipelines(self, request: str, count: int) -> list[Example]:
-        known = examples()
+        # Those that only select * show a small model that code has stacked its tables already.
+        known = [e for e in examples() if not re.fullmatch(r"SELECT \* FROM \w+;", e.query)]
         return [
             known[hit.position]
             for hit in self.retriever.search(request, [e.request for e in known], count)

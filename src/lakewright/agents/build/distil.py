@@ -38,7 +38,7 @@ class Wanted(BaseModel):
     instruction: str = Field(
         "", description="all that the user asked of it; empty for a plain copy"
     )
-    columns: list[str] = Field([], description="its columns, if the user listed their names")
+    columns: list[str] = Field([], description="all its columns, if the user listed them all")
 
 
 class Distilled(BaseModel):
@@ -46,7 +46,7 @@ class Distilled(BaseModel):
     targets: list[Wanted]
     load_sources: bool = False
     mode: Mode = "replace"
-    key: list[str] = []
+    key: list[str] = Field([], description="for a merge: the columns that identify a row")
     question: str | None = None
 
 

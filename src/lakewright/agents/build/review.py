@@ -42,8 +42,16 @@ class ShortVerdict(BaseModel):
     verdict: Literal["approve", "reject"]
 
 
-def review(plan: Plan, conversation: str, surprises: list[Notice], chat: Chat) -> Verdict:
-    data = plan.redacted()
+def review(
+    plan: Plan, conversation: str, surprises: list[Notice], workspace: Workspace, chat: Chat
+) -> Verdict:
+    data, library = plan.redacted(), workspace.discovery.library
+    if plan.tools:  # only new code needs reading
+        data["tools"] = {
+            name: source if name in workspace.new_tools else str(library.get(name))
+            for name, source in plan.tools.items()
+        }
+    tried = [step.id for step in plan.steps if step.op not in ("load", "check")]
     if len(to_yaml(data)) > chat.prompt_characters // 2:  # what code wrote is listed below anyway
         data["steps"] = [step for step in data["steps"] if step["op"] not in ("extract", "load")]
     prompt = render(
@@ -53,6 +61,7 @@ def review(plan: Plan, conversation: str, surprises: list[Notice], chat: Chat) -
         plan=to_yaml(data).strip()[: chat.prompt_characters // 2],
         reads=[redact(str(place)) for step in plan.steps for place in step.reads()][:200],
         writes=[redact(load.summary()) for load in plan.loads][:200],
+        counts={name: workspace.rows(name).count for name in tried[:200]},
         surprises=[] if chat.is_small else surprises,
     )
     if chat.is_small:
