@@ -20,8 +20,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def examples(language):
     for page in PAGES:
         for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M):
-            marks = [pytest.mark.model] * ("lakewright build" in block)
-            yield pytest.param(block, id=page.stem, marks=marks)
+            if not (page.stem == "README" and "lakewright build" in block):  # see test_embedded
+                yield pytest.param(block, id=page.stem)
 
 
 @pytest.mark.parametrize("block", list(examples("console")))

@@ -1,5 +1,7 @@
 """The real embedded models, which are fetched on first use."""
 
+import re
+import shlex
 import subprocess
 import sys
 from typing import Literal
@@ -13,30 +15,27 @@ from lakewright.models.chat import Chat
 from lakewright.models.embedded import Embedded
 from lakewright.models.prepare import cache_folder, prepare
 from lakewright.models.protocol import Message
-from tests.support.tools import cli_json, failure, rows, write
+from tests.support.tools import ROOT, cli_json, failure, plan, rows, step, write
 
 pytestmark = pytest.mark.model
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def test_a_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
-    request = "Match orders.jsonl to customers.csv and count the orders per city. Put that in busy.parquet."
-    code, built = cli_json("build", request, "--yes", "--save", "busy.yaml")
-    assert (code, built["error"]) == (0, None) and built["usage"]["output_tokens"] > 0
-    steps = [
-        {"id": n, "op": "extract", "source": s}
-        for n, s in [("o", "orders.jsonl"), ("c", "customers.csv")]
-    ]
-    query = "select city, count(*) from o join c using (customer_id) group by 1"
+def test_the_readmes_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
+    lines = re.findall(r"^\$ lakewright (.*)", (ROOT / "README.md").read_text(), re.M)
+    done = [cli_json(*shlex.split(line)) for line in lines]
+    assert [(code, record["error"]) for code, record in done] == [(0, None)] * len(lines)
+    assert done[0][1]["usage"]["output_tokens"] > 0
+    query = "select city, sum(amount) from o join c using (customer_id) group by 1"
     gold = lakewright.run(
-        {
-            "version": 1,
-            "steps": [*steps, {"id": "q", "op": "sql", "inputs": ["o", "c"], "query": query}],
-        }
+        plan(
+            step("o", "extract", source="orders.jsonl"),
+            step("c", "extract", source="customers.csv"),
+            step("q", "sql", "o", "c", query=query),
+        )
     )
-    assert sorted(map(tuple, built["result"]["rows"])) == sorted(rows(gold))
     for engine in ("local", "kubeflow-local"):
-        again = lakewright.run("busy.yaml", on=engine)
+        again = lakewright.run("revenue.yaml", on=engine)
         assert (sorted(rows(again)), again.usage.model_calls) == (sorted(rows(gold)), 0)
 
 
