@@ -34,6 +34,7 @@ def test_the_readmes_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
             step("q", "sql", "o", "c", query=query),
         )
     )
+    assert sorted(done[0][1]["result"]["rows"]) == sorted(gold.result.rows)
     for engine in ("local", "kubeflow-local"):
         again = lakewright.run("revenue.yaml", on=engine)
         assert (sorted(rows(again)), again.usage.model_calls) == (sorted(rows(gold)), 0)
