@@ -13,10 +13,11 @@ from lakewright.agents.build.spec import Spec, Target
 from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
-from lakewright.core.errors import LakewrightError
+from lakewright.core.errors import LakewrightError, ModelError
 from lakewright.core.readonly import parse_query, tables_read
 from lakewright.core.rows import Rows
 from lakewright.models.chat import Chat
+from lakewright.models.protocol import Message
 from lakewright.operators.sql import Sql
 
 
@@ -49,6 +50,19 @@ class Writing:
         about = " ".join([target.name or "", target.instruction, *(c.name for c in target.columns)])
         documents = [words(" ".join([t.id, t.id, *t.columns])) for t in self.tables]
         return [self.tables[position] for position, _ in rank(words(about), documents)]
+
+    def draw(
+        self, what: str, history: list[Message], room: int, samples: int, opening: str, stop: str
+    ) -> list[str]:
+        """A small model's replies, or none if it ran on past its room."""
+        try:
+            return self.chat.texts(
+                f"write {what}", history, room, samples=samples, opening=opening, stop=[stop]
+            )
+        except ModelError as error:
+            if error.code != "reply_cut_off":
+                raise
+            return []
 
     def attempt(self, sql: str, tables: Sequence[Table]) -> tuple[Draft, Rows]:
         """Run a query over these tables, and see that it has the columns that were described."""

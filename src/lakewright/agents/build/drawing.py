@@ -17,7 +17,7 @@ from lakewright.agents.build.prompts import render
 from lakewright.agents.build.tooling import ASKS_FOR_CODE, Tooling
 from lakewright.agents.build.views import View, flatten
 from lakewright.catalog.links import Table
-from lakewright.core.errors import LakewrightError, ModelError
+from lakewright.core.errors import LakewrightError
 from lakewright.core.readonly import parse_query
 from lakewright.core.totals import totals
 from lakewright.models.chat import unfenced
@@ -115,14 +115,7 @@ def _query(writing: Writing, view: View, evidence: Evidence, subjects: list[str]
 
 def _draw(writing: Writing, history: list[Message], samples: int) -> list[str]:
     room = 160 + 30 * len(writing.target.columns)
-    try:
-        return writing.chat.texts(
-            f"write {writing.step_id}", history, room, samples=samples, opening="SELECT", stop=[";"]
-        )
-    except ModelError as error:
-        if error.code != "reply_cut_off":
-            raise
-        return []
+    return writing.draw(writing.step_id, history, room, samples, opening="SELECT", stop=";")
 
 
 def _prompt(

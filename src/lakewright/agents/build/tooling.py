@@ -18,7 +18,7 @@ from lakewright.agents.build.mend_tool import mended
 from lakewright.agents.build.prompts import render
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import STOP_WORDS, words
-from lakewright.core.errors import LakewrightError, ModelError
+from lakewright.core.errors import LakewrightError
 from lakewright.core.names import identifier, unused
 from lakewright.core.rows import Rows
 from lakewright.core.totals import totals
@@ -202,19 +202,7 @@ class Tooling:
             history.append(Message("assistant", f"```python\n{example.code}```"))
         values = {p: self.writing.briefing.examples(self.table, c) for p, c in columns.items()}
         history.append(Message("user", render("tool", request=self._request, examples=values)))
-        try:
-            return self.writing.chat.texts(
-                f"write the tool {name}",
-                history,
-                350,
-                samples=samples,
-                opening=opening,
-                stop=["\n```"],
-            )
-        except ModelError as error:
-            if error.code != "reply_cut_off":
-                raise
-            return []
+        return self.writing.draw(f"the tool {name}", history, 350, samples, opening, stop="\n```")
 
     def _does_something(self, step: UseTool, rows: Rows) -> bool:
         source = next(iter(step.columns.values()))

@@ -56,7 +56,6 @@ class Workspace:
         self.discovery = Discovery(Library(settings), Retriever(settings, progress))
         self.steps: dict[str, Step] = {}
         self.new_tools: dict[str, str] = {}  # those written for this request, by name
-        self._allow_unconfined = allow_unconfined
         self._scratch = scratch
         self._extracts: dict[tuple[str, str], str] = {}
         self._tables: dict[str, Table] = {}
@@ -67,7 +66,8 @@ class Workspace:
                 for name in ("sql_seconds", "python_seconds")
             }
         )
-        self._run = Run("trial", "trial", folder, settings.model_copy(update={"limits": limits}))
+        hurried = settings.model_copy(update={"limits": limits})
+        self._run = Run("trial", "trial", folder, hurried, allow_unconfined=allow_unconfined)
 
     def reset(self) -> None:
         self.steps, self._extracts, self._tables, self._partial = {}, {}, {}, set()
@@ -166,13 +166,12 @@ class Workspace:
     def attempt(self, step: Step) -> Rows:
         """Run a step, by the engine that will run it for real, without adding it to the plan."""
         inputs = {name: self._scratch / name for name in step.inputs}
-        if isinstance(step, UseTool) and step.columns:
-            inputs = {name: self._first_rows(name, step) for name in step.inputs}
-        run = replace(self._run, allow_unconfined=self._allow_unconfined)
+        run = self._run
         if isinstance(step, UseTool):
-            run = replace(
-                run, tools={step.tool: self.discovery.library.get(step.tool, self.new_tools).source}
-            )
+            tool = self.discovery.library.get(step.tool, self.new_tools)
+            run = replace(run, tools={step.tool: tool.source})
+            if step.columns:
+                inputs = {name: self._first_rows(name, step) for name in step.inputs}
         report = run_job(Job(step), run, inputs, self._scratch / step.id)
         if report.error:
             raise LakewrightError(report.error.code, report.error.message, step=step.id)
