@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import lakewright
+from lakewright.agents.ask.notes import notes_beside
 from lakewright.agents.build.spec_file import read_spec
 from lakewright.cli.main import app
 from lakewright.core.settings import load_settings
@@ -43,6 +44,8 @@ def test_plans_and_specifications(shop, block):
     path = Path(write("example.yaml", block))
     if block.startswith("version"):
         assert lakewright.run(path).result.rows
+    elif "glossary" in block:
+        assert notes_beside(path.rename("t.docs.yaml").with_name("t.csv")).examples
     else:
         assert read_spec(path, Path.cwd()).targets
 
@@ -58,7 +61,7 @@ def test_the_settings_shown_are_the_defaults():
 def test_every_command_and_operator_is_documented():
     commands, plans = ((ROOT / f"docs/{name}.md").read_text() for name in ("commands", "plans"))
     for command in app.registered_commands:
-        assert f"| `lakewright {command.callback.__name__}" in commands
+        assert f"| `lakewright {command.name or command.callback.__name__}" in commands
     for name in operator_names():
         (row,) = re.findall(rf"^\| `{name}` \|.*", plans, re.M)
         assert all(

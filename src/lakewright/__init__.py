@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lakewright.api.asking import ask
     from lakewright.api.building import build
     from lakewright.api.governing import audit, tools
     from lakewright.api.looking import peek, runs
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
         ModelError,
         NeedsInput,
         PlanRefused,
+        Unanswerable,
         UsageError,
     )
     from lakewright.engine.record import Record
+    from lakewright.evaluation.running import evaluate
     from lakewright.plan.plan import Plan
 
 __all__ = [
@@ -27,12 +30,15 @@ __all__ = [
     "Plan",
     "PlanRefused",
     "Record",
+    "Unanswerable",
     "UsageError",
+    "ask",
     "audit",
     "build",
     "check",
     "compile",
     "copy",
+    "evaluate",
     "peek",
     "run",
     "runs",
@@ -41,6 +47,8 @@ __all__ = [
 _MODULES = {
     "Plan": "plan.plan",
     "Record": "engine.record",
+    "ask": "api.asking",
+    "evaluate": "evaluation.running",
     "audit": "api.governing",
     "tools": "api.governing",
     "build": "api.building",

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import lakewright
-from lakewright.agents.retrieval import Retriever
+from lakewright.catalog.retrieval import Retriever
 from lakewright.core.settings import load_settings
 from tests.support.stores import Store
 from tests.support.tools import Scripted, codes, failure, rows, write

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import lakewright
-from lakewright.agents.build import library
 from lakewright.agents.build.outline import split_outline
+from lakewright.agents.queries import library
 from tests.support.stores import Store
 from tests.support.tools import Scripted, codes, failure, rows, write
 

@@ -35,6 +35,9 @@ def test_the_readmes_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
         )
     )
     assert sorted(done[0][1]["result"]["rows"]) == sorted(gold.result.rows)
+    counted = "select city from o join c using (customer_id) group by 1 order by count(*) desc limit 1"
+    gold_plan = plan(*gold.plan["steps"][:2], step("q", "sql", "o", "c", query=counted))
+    assert done[-1][1]["result"]["rows"] == lakewright.run(gold_plan).result.rows
     for engine in ("local", "kubeflow-local"):
         again = lakewright.run("revenue.yaml", on=engine)
         assert (sorted(rows(again)), again.usage.model_calls) == (sorted(rows(gold)), 0)

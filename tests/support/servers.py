@@ -30,18 +30,21 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def program(name, conda=None, debian=None):
+def program(name, conda=None, debian=None, beside=""):
     """Find a program or install it. If neither works, skip; in CI, fail."""
 
     def find():
         debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         folders = [os.environ["PATH"], TOOLS / str(conda) / "bin", "/usr/sbin", *debian_folders]
+        folders = folders[1:2] if beside else folders  # only that copy has the other package
         return shutil.which(name, path=os.pathsep.join(map(str, folders)))
 
     problem = "there is no micromamba, and apt needs root"
     installers = []
     if conda and shutil.which("micromamba"):
-        installers.append(f"micromamba create -qy -p '{TOOLS / conda}' -c conda-forge {conda}")
+        installers.append(
+            f"micromamba create -qy -p '{TOOLS / conda}' -c conda-forge {conda} {beside}"
+        )
     if debian and IS_ROOT and shutil.which("apt-get"):
         # A runlevel that is not a real one keeps the package from starting its own server.
         installers.append(f"apt-get update -q && RUNLEVEL=1 apt-get install -qy {debian}")
@@ -63,9 +66,10 @@ def data_folder():
 
 
 @contextlib.contextmanager
-def postgres():
+def postgres(vectors=False):
     """Yields the port. `postgres` is trusted, and every other role needs its password."""
-    programs, port = program("initdb", "postgresql", "postgresql").parent, free_port()
+    how = ("pgvector", None, "postgresql") if vectors else ("postgresql", "postgresql")
+    programs, port = program("initdb", *how).parent, free_port()
     with data_folder() as folder:
 
         def call(name, *arguments):

@@ -1,6 +1,7 @@
 """Small things that many tests do."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -76,6 +77,26 @@ def cli(*arguments, **options):
 def cli_json(*arguments):
     done = cli(*arguments, "--json")
     return done.returncode, json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+class Responding:
+    """A scripted model for calls that come side by side: ``answer(prompt)`` gives each reply."""
+
+    reply_tokens = 1000
+
+    def __init__(self, answer, small=False, name="scripted"):
+        self.answer, self.name, self.prompts = answer, name, []
+        self.context_tokens = 8192 if small else 100_000
+
+    def complete(self, request):
+        self.prompts.append("\n".join(message.text for message in request.messages))
+        reply = self.answer(request.messages[-1].text)
+        return Reply([reply if isinstance(reply, str) else json.dumps(reply)], 10, 5)
+
+
+def judged(prompt, judge):
+    """The reply to a batch of llm_rows, from ``judge(row)``."""
+    return {number: judge(row) for number, row in re.findall(r"^(\d+)\. (.*)", prompt, re.M)}
 
 
 class Scripted:

@@ -5,30 +5,27 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.agent import Ask, Builder
 from lakewright.agents.build.assemble import Assembly
-from lakewright.agents.build.briefing import Briefing, Share
 from lakewright.agents.build.spec import Spec
 from lakewright.agents.build.spec_file import read_spec
 from lakewright.agents.build.workspace import Workspace
+from lakewright.api.chats import open_chat
+from lakewright.api.conversations import in_memory, named_sources, protect, secrets_to_set, stopped
 from lakewright.api.inputs import PathLike, SourceLike, as_location, is_location
 from lakewright.api.plans import Running, admit, execute, require_known_verification
-from lakewright.core import secrets
-from lakewright.core.errors import LakewrightError, Notice, UsageError
+from lakewright.core.errors import LakewrightError, UsageError
 from lakewright.core.names import digest, identifier
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
-from lakewright.engine.audit import Audit, sha256
-from lakewright.engine.history import find_record, recording
+from lakewright.engine.history import recording
 from lakewright.engine.record import Conversation, Record, Result
-from lakewright.models import choose_model
-from lakewright.models.chat import Chat
-from lakewright.models.protocol import Exchange, Model
-from lakewright.plan.file import load_plan, save_plan
+from lakewright.models.protocol import Model
+from lakewright.plan.file import save_plan
 from lakewright.plan.plan import Plan
 from lakewright.sandbox.tools import Tool
 
@@ -63,12 +60,10 @@ def build(
     is raised, and ``continue_`` with its record's ``run_id`` takes the conversation up again.
     """
     require_known_verification(verify)
-    if share not in (None, "samples", "schema"):
-        raise UsageError("bad_share", f"--share is samples or schema, not '{share}'.")
     if not (request.strip() or spec or continue_):
         raise UsageError("missing_request", "Say what to build, or give --spec or --continue.")
-    settings = load_settings(env=env)
-    earlier = _stopped(settings, continue_) if continue_ else None
+    settings = load_settings(env=env).sharing(share)
+    earlier = stopped(settings, continue_, "build") if continue_ else None
     with (
         recording("build", settings) as record,
         tempfile.TemporaryDirectory(dir=record.folder) as scratch,
@@ -82,19 +77,13 @@ def build(
         given = {"model": model if isinstance(model, str) else None, "share": share, "env": env}
         given["save"] = os.path.abspath(save) if save else None
         talk.options |= {name: value for name, value in given.items() if value}
-        settings = load_settings(env=talk.options.get("env"))
+        settings = load_settings(env=talk.options.get("env")).sharing(talk.options.get("share"))
         plan_file = Path(talk.options["save"]) if "save" in talk.options else None
-        _protect(plan_file, overwrite)
+        protect(plan_file, overwrite)
 
         workspace = Workspace(talk.folder, settings, Path(scratch), progress, allow_unconfined)
         _add_given(talk, spec, sources, workspace, record)
-        if model is None or isinstance(model, str):
-            model = choose_model(talk.options.get("model"), settings, progress)
-        shared: Share = (
-            "schema" if "schema" in (settings.share, talk.options.get("share")) else "samples"
-        )
-        noting = partial(_note_exchange, Audit(settings), record, shared)
-        chat = Chat(model, settings.limits, record.usage, record.exchanges, progress, noting)
+        chat = open_chat(model or talk.options.get("model"), settings, record, progress)
         turns = [request] * bool(request.strip() or not earlier) + (
             [answers] if isinstance(answers, str) else list(answers)
         )
@@ -102,7 +91,7 @@ def build(
             talk,
             workspace,
             chat,
-            Briefing(shared),
+            Briefing(settings.share),
             overwrite,
             turns[1:],
             ask,
@@ -139,54 +128,15 @@ def build(
     return record
 
 
-def _note_exchange(audit: Audit, record: Record, share: Share, exchange: Exchange) -> None:
-    prompt = "\n".join(message.text for message in exchange.messages)
-    facts = {"model": exchange.model, "purpose": exchange.purpose, "share": share}
-    audit.note(
-        "model",
-        record.run_id,
-        **facts,
-        characters=len(prompt),
-        prompt_sha256=sha256(prompt.encode()),
-    )
-
-
-def _stopped(settings: Settings, run_id: str) -> Record:
-    record = find_record(settings, run_id)
-    if record.conversation is None:
-        raise UsageError(
-            "not_a_conversation", f"Run {record.run_id} was not a build. Start a new one."
-        )
-    return record
-
-
-def _protect(plan_file: Path | None, overwrite: bool) -> None:
-    """Saving over an earlier plan is what was asked for; saving over anything else is a slip."""
-    if plan_file and plan_file.exists() and not overwrite:
-        try:
-            load_plan(plan_file)
-        except LakewrightError:
-            message = (
-                f"{plan_file} exists and is not a plan. Choose another name, or pass --overwrite."
-            )
-            raise UsageError("bad_output", message) from None
-
-
 def _add_given(
     talk: Conversation, spec: PathLike | None, sources: Any, workspace: Workspace, record: Record
 ) -> None:
     given = read_spec(Path(spec), talk.folder) if spec else Spec.model_validate(talk.given)
-    if not isinstance(sources, Mapping):
-        listed = list(sources) if isinstance(sources, list | tuple) else [sources]
-        sources = {f"data_{n}" if n > 1 else "data": source for n, source in enumerate(listed, 1)}
-    for name, source in sources.items():
+    for name, source in named_sources(sources).items():
         for location in workspace.files_in(as_location(source, record.folder, name)):
             given.source(location)
         if not is_location(source):
-            message = (
-                f"'{name}' came from memory: the plan reads a copy that is pruned with this run."
-            )
-            record.warn([Notice("source_in_memory", None, message)])
+            record.warn([in_memory(name)])
     talk.given = given.model_dump(exclude_defaults=True)
 
 
@@ -212,12 +162,7 @@ def _present(
     admit(plan, record, settings)
     record.warn(assembly.warnings + builder.workspace.warnings(plan))
     record.warn(builder.workspace.discovery.retriever.warnings)
-    for name in secrets.REFERENCE.findall(str(record.plan)):
-        if name not in os.environ:
-            message = (
-                f"The secret you typed is ${{{name}}} in the plan. Set {name} to run it again."
-            )
-            record.warn([Notice("password_lifted", None, message)])
+    record.warn(secrets_to_set(record))
     record.previews = {}
     for load, step in assembly.loads.items():
         rows = builder.workspace.rows(step)

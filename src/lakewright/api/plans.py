@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from lakewright.api.chats import ModelLike, open_chat
 from lakewright.api.inputs import (
     PathLike,
     PlanLike,
@@ -51,6 +53,7 @@ class Running:
     progress: Progress
     on: str = "local"
     allow_unconfined: bool = False
+    model: ModelLike = None
 
 
 def run(
@@ -62,16 +65,18 @@ def run(
     overwrite: bool = False,
     verify: str = "totals",
     allow_unconfined: bool = False,
+    model: ModelLike = None,
+    share: str | None = None,
     max_rows: int | None = None,
     progress: Progress = silent,
 ) -> Record:
-    """Check a plan, run it, and publish its loads."""
+    """Check a plan, run it, and publish its loads. ``model`` stands in for the plan's own."""
     if on not in ENGINES:
         raise UsageError("unknown_engine", f"A plan runs on {' or '.join(ENGINES)}, not '{on}'.")
     require_known_verification(verify)
-    settings = load_settings(plan_folder(plan), env)
+    settings = load_settings(plan_folder(plan), env).sharing(share)
     with recording("run", settings) as record:
-        how = Running(overwrite, verify, max_rows, progress, on, allow_unconfined)
+        how = Running(overwrite, verify, max_rows, progress, on, allow_unconfined, model)
         execute(as_plan(plan), record, settings, params or {}, how)
     return record
 
@@ -186,6 +191,8 @@ def require_known_verification(verify: str) -> None:
 def execute(
     plan: Plan, record: Record, settings: Settings, params: Mapping[str, Value], how: Running
 ) -> None:
+    if isinstance(how.model, str):
+        plan = plan.model_copy(update={"model": how.model})
     admit(plan, record, settings)
     runs_code = any(isinstance(step, Python | UseTool) for step in plan.steps)
     if runs_code and not how.allow_unconfined and (reason := obstacle()):
@@ -193,18 +200,7 @@ def execute(
     plan = plan.with_tools(Library(settings))
     record.plan, record.params = plan.redacted(), bind_params(plan.params, params)
     record.save()
-    Audit(settings).note(
-        "run",
-        record.run_id,
-        plan=plan.name,
-        plan_sha256=sha256(json.dumps(record.plan, sort_keys=True).encode()),
-        params=record.params,
-        reads=record.reads,
-        writes=record.writes,
-        engine=how.on,
-        overwrite=how.overwrite,
-        allow_unconfined=how.allow_unconfined,
-    )
+    note_run(record, settings, how)
     shared = Run(
         str(record.run_id),
         plan.name,
@@ -216,6 +212,7 @@ def execute(
         verify=how.verify,
         tools=plan.tools,
         allow_unconfined=how.allow_unconfined,
+        chat=partial(open_chat, how.model or plan.model, settings, record, how.progress),
     )
     if how.on == "local":
         run_locally(plan, shared, record)
@@ -225,6 +222,21 @@ def execute(
 
         run_compiled(plan, shared, record)
     record.show_output(how.max_rows)
+
+
+def note_run(record: Record, settings: Settings, how: Running) -> None:
+    Audit(settings).note(
+        "run",
+        record.run_id,
+        plan=(record.plan or {}).get("name"),
+        plan_sha256=sha256(json.dumps(record.plan, sort_keys=True).encode()),
+        params=record.params,
+        reads=record.reads,
+        writes=record.writes,
+        engine=how.on,
+        overwrite=how.overwrite,
+        allow_unconfined=how.allow_unconfined,
+    )
 
 
 def _kubeflow() -> Any:

@@ -64,7 +64,8 @@ def _stands_in(value: str, text: str) -> bool:
         return bool(re.search(edge[0] + pattern + edge[1], text))
     # In "sent after May", "sent" is a verb, even if it is also a status.
     verb = r"(?! (?:on|in|at|by|after|before|since|during|between)\b)" * value.endswith("ed")
-    return bool(re.search(rf"(?<!\w){pattern}(?:e?s)?(?!\w){verb}", text, re.I))
+    plural = "" if value.isupper() else "(?:e?s)?"  # "names" is not several of the code NAM
+    return bool(re.search(rf"(?<!\w){pattern}{plural}(?!\w){verb}", text, re.I))
 
 
 def declared_key(left: TableProfile, right: TableProfile) -> list[dict[str, str]]:

@@ -9,12 +9,14 @@ from typing import Any
 
 from rich import box
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
+from rich.tree import Tree
 
 from lakewright.catalog.catalog import TableProfile
 from lakewright.core.yaml import to_yaml
-from lakewright.engine.record import Record, Result
+from lakewright.engine.record import Answer, Record, Result, StepRecord
 
 _ROWS = 20
 _CELL_WIDTH = 40
@@ -29,6 +31,9 @@ def report(
             yield from [labelled("asked", "cyan", turn.question.message)] if turn.question else []
             yield labelled("said", "cyan", turn.text)
     ran = any(step.status != "planned" for step in record.steps)
+    if record.answer and record.steps:
+        yield from _answer(record, record.answer, max_rows, in_full)
+        return
     if record.previews and not (plan_shown or in_full):
         yield proposal(record, with_rows=not ran)
     elif record.steps and (in_full or record.command == "check") and record.status != "refused":
@@ -44,6 +49,56 @@ def report(
         return
     if record.result and (ran or not record.previews):
         yield Rows(record.result, _ROWS if max_rows is None else max_rows)
+
+
+def _answer(
+    record: Record, answer: Answer, max_rows: int | None, in_full: bool
+) -> Iterator[RenderableType]:
+    """The table, how it came about in plain words, and the graph with each step's own text."""
+    if record.result:
+        yield Rows(record.result, _ROWS if max_rows is None else max_rows)
+    if answer.model_columns:
+        yield labelled(
+            "From a model, not from the data", "bold magenta", ", ".join(answer.model_columns)
+        )
+    yield from (labelled("Assumed", "bold yellow", text) for text in answer.assumptions)
+    yield Text("\nIn plain words", "bold")
+    yield from (Padding(_plain(line), (0, 0, 0, 2), expand=False) for line in answer.account)
+    yield Text("\nSteps", "bold")
+    yield Padding(_graph(record), (0, 0, 1, 2), expand=False)
+    for attempt in answer.route:
+        ended = (
+            ""
+            if attempt.outcome == "answered"
+            else f" It ended: {attempt.outcome.splitlines()[0]}"
+            if attempt.outcome
+            else ""
+        )
+        yield _plain(
+            f"Planner {attempt.planner} on {attempt.model}, as {attempt.why}.{ended}", "dim"
+        )
+    if in_full:
+        yield _effects(record)
+
+
+def _graph(record: Record) -> Tree:
+    """From the answer down to the sources. A step that two others read is spelt out once."""
+    steps, seen = {step.id: step for step in record.steps}, set()
+
+    def node(step: StepRecord) -> Tree:
+        if step.id in seen:
+            return Tree(_plain(f"{step.id} (above)", "dim"))
+        seen.add(step.id)
+        facts = "" if step.row_count is None else f", {step.row_count:,} rows, {step.seconds:.1f} s"
+        tree = Tree(
+            Text.assemble(
+                (step.id, "bold"), (f"  {step.op}{facts}\n", "dim"), _plain(step.summary, "cyan")
+            )
+        )
+        tree.children = [node(steps[name]) for name in step.inputs]
+        return tree
+
+    return node(record.steps[-1])
 
 
 def proposal(record: Record, with_rows: bool = True) -> RenderableType:
@@ -66,16 +121,18 @@ def ending(record: Record) -> Text | None:
     lines += [_plain(f"Saved {file}") for file in record.files if not record.error]
     lines += [_plain(f"Saved the new tool {file}") for file in record.new_tools]
     problems = record.problems or ([record.error] if record.error else [])
-    lines += [
-        labelled("refused" if record.problems else "error", "bold red", str(p)) for p in problems
-    ]
+    label = record.status if record.status in ("refused", "unanswerable") else "error"
+    lines += [labelled(label, "bold red", str(problem)) for problem in problems]
     for question in record.questions:
         lines.append(labelled("question", "bold cyan", question.message))
         lines.append(
-            _plain(f'Answer with: lakewright build --continue {record.run_id} --answer "..."')
+            _plain(
+                f'Answer with: lakewright {record.command} --continue {record.run_id} --answer "..."'
+            )
         )
     if record.status == "planned":
-        how = f"lakewright run {record.files[0]}" if record.files else "the same command with --yes"
+        again = "the same command " + ("without --plan-only" if record.answer else "with --yes")
+        how = f"lakewright run {record.files[0]}" if record.files else again
         lines.append(_plain(f"The plan was not run. To run it: {how}"))
     elif record.command == "check" and not record.error:
         lines.append(Text("The plan passes its checks.", "green"))

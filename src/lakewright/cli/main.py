@@ -6,6 +6,7 @@ import atexit
 import gc
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,23 +61,14 @@ def build(
     spec: Annotated[
         Path | None, Option(metavar="YAML", help="Tables to build, such as dbt's schema.yml.")
     ] = None,
-    answer: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="Your next turn in the conversation.")
-    ] = None,
+    answer: o.Answers = None,
     yes: Annotated[
         bool, Option("--yes", "-y", help="Run the plan without asking for approval.")
     ] = False,
-    save: Annotated[Path | None, Option(metavar="PLAN", help="Save the plan to this file.")] = None,
-    continue_: Annotated[
-        str | None, Option("--continue", metavar="RUN_ID", help="Take up a conversation.")
-    ] = None,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="local (the default), or PROVIDER:NAME.")
-    ] = None,
-    share: Annotated[
-        str | None,
-        Option(metavar="samples|schema", help="With schema, no value reaches the model."),
-    ] = None,
+    save: o.Save = None,
+    continue_: o.Continue = None,
+    model: o.Model = None,
+    share: o.Share = None,
     overwrite: o.Overwrite = False,
     allow_unconfined: o.Unconfined = False,
     verify: o.Verify = "totals",
@@ -109,6 +101,74 @@ def build(
 
 
 @app.command()
+def ask(
+    question: Annotated[
+        str,
+        Argument(
+            metavar="[QUESTION]",
+            help="Or @FILE. With none, a conversation starts.",
+            show_default=False,
+        ),
+    ] = "",
+    source: Annotated[
+        list[str] | None,
+        Option(metavar="LOC", help="A path, a URL or conn:NAME. Give one for each source."),
+    ] = None,
+    planner: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="auto (the default), iterative, tree, tree-outer-first, tree-reasoning or cascade.",
+        ),
+    ] = None,
+    tools: Annotated[str | None, Option(metavar="A,B", help="Plan with only these tools.")] = None,
+    plan_only: Annotated[bool, Option("--plan-only", help="Stop at the plan, for review.")] = False,
+    save: o.Save = None,
+    answer: o.Answers = None,
+    continue_: o.Continue = None,
+    model: o.Model = None,
+    stronger_model: Annotated[
+        str | None, Option(metavar="NAME", help="The model that auto escalates to.")
+    ] = None,
+    linker_model: Annotated[
+        str | None, Option(metavar="NAME", help="A cheaper model, to link cascade's steps.")
+    ] = None,
+    share: o.Share = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let --save replace a file that is no plan.")
+    ] = False,
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Answer a question from databases, files and documents."""
+    with _terminal(as_json, max_rows) as terminal:
+        asking = partial(
+            lakewright.ask,
+            sources=source or [],
+            planner=planner,
+            tools=tools,
+            plan_only=plan_only,
+            save=save,
+            overwrite=overwrite,
+            model=model,
+            stronger_model=stronger_model,
+            linker_model=linker_model,
+            share=share,
+            env=env,
+            max_rows=max_rows,
+            ask=terminal.ask,
+            progress=terminal.progress,
+        )
+        if question or answer or as_json:
+            terminal.show(
+                asking(o.text_or_file(question), answers=answer or [], continue_=continue_)
+            )
+        else:
+            terminal.converse(lambda text, last: asking(text, continue_=last or continue_))
+
+
+@app.command()
 def run(
     plan: o.PlanFile,
     on: Annotated[str, Option(metavar="local|kubeflow-local", help="The engine.")] = "local",
@@ -118,6 +178,10 @@ def run(
     overwrite: o.Overwrite = False,
     allow_unconfined: o.Unconfined = False,
     verify: o.Verify = "totals",
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="For steps that call one, in place of the plan's.")
+    ] = None,
+    share: o.Share = None,
     env: o.Env = None,
     max_rows: o.MaxRows = None,
     as_json: o.Json = False,
@@ -129,6 +193,8 @@ def run(
             on=on,
             env=env,
             params=o.pairs(param, "--param"),
+            model=model,
+            share=share,
             overwrite=overwrite,
             allow_unconfined=allow_unconfined,
             verify=verify,
@@ -264,6 +330,46 @@ def audit(max_rows: o.MaxRows = None, as_json: o.Json = False) -> None:
     """Show who ran which plan, what it wrote, and what went to which model."""
     with _terminal(as_json, max_rows) as terminal:
         terminal.show(lakewright.audit(max_rows=max_rows))
+
+
+@app.command("eval")
+def evaluate(
+    kind: Annotated[str, Argument(metavar="KIND", help="sql or labels.")],
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder with tasks.jsonl.")],
+    sample: Annotated[
+        int | None, Option(min=0, metavar="N", help="This many questions, or rows of each task.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Which sample.")] = 0,
+    planner: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A planner, or plain. Give several to compare them."),
+    ] = None,
+    unanswerable: Annotated[
+        int | None,
+        Option(
+            min=0, metavar="N", help="This many such questions too; by default a fifth of --sample."
+        ),
+    ] = None,
+    journal: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep each score here, and resume from it.")
+    ] = None,
+    model: o.Model = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score a model on tasks that have gold answers."""
+    with _terminal(as_json) as terminal:
+        record = lakewright.evaluate(
+            kind,
+            folder,
+            sample=sample,
+            seed=seed,
+            planners=[name.strip() for names in planner or [] for name in names.split(",")],
+            unanswerable=unanswerable,
+            journal=journal,
+            model=model,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
 
 
 def _tune() -> None:

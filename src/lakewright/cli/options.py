@@ -23,6 +23,17 @@ Unconfined = Annotated[
 Verify = Annotated[
     str, Option(metavar="totals|full", help="With full, read back and compare every value.")
 ]
+Answers = Annotated[
+    list[str] | None, Option(metavar="TEXT", help="Your next turn in the conversation.")
+]
+Save = Annotated[Path | None, Option(metavar="PLAN", help="Save the plan to this file.")]
+Continue = Annotated[
+    str | None, Option("--continue", metavar="RUN_ID", help="Take up a conversation.")
+]
+Model = Annotated[str | None, Option(metavar="NAME", help="local (the default), or PROVIDER:NAME.")]
+Share = Annotated[
+    str | None, Option(metavar="samples|schema", help="With schema, no value reaches the model.")
+]
 Table = Annotated[
     str | None, Option(metavar="T", help="The table, collection, sheet or split to read.")
 ]

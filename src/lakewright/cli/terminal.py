@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 import threading
+from collections.abc import Callable
 from types import TracebackType
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 from rich.text import Text
 
 from lakewright.cli import display
-from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageError
 from lakewright.core.progress import Event
 from lakewright.engine.history import note_failure
 from lakewright.engine.job import as_failure
@@ -46,7 +47,7 @@ class Terminal:
     ) -> None:
         self._pause()
         if isinstance(error, Exception | KeyboardInterrupt) and not isinstance(
-            error, BrokenPipeError
+            error, BrokenPipeError | typer.Exit
         ):
             failure = as_failure(error)
             self.fail(failure)
@@ -86,6 +87,28 @@ class Terminal:
         reply = self._prompt("Run it? Say yes or no, or say what to change.")
         verdicts = {"y": True, "yes": True, "ok": True, "n": False, "no": False, "": False}
         return verdicts.get(reply.lower().strip(".!"), reply)
+
+    def converse(self, answer: Callable[[str, str | None], Record]) -> None:
+        """Each line is a question that follows the one before. A failure ends only its own turn."""
+        last, failure = None, None
+        invitation = "Ask a question. An empty line ends the conversation."
+        while (text := self._prompt(invitation)) not in ("", "exit", "quit"):
+            try:
+                self.show(record := answer(text, last))
+                last, failure = record.run_id, None
+            except UsageError:
+                raise
+            except LakewrightError as error:
+                self.fail(failure := error)
+                last = error.record.run_id if isinstance(error, NeedsInput) else last
+            invitation = "Next question?"
+            self._said.clear()
+        if not self._interactive and not (last or failure):
+            raise UsageError(
+                "missing_question", "Ask a question: as an argument, or a line of input."
+            )
+        if failure and not self._interactive:
+            raise typer.Exit(failure.exit_code)
 
     def show(self, record: Record, in_full: bool = False) -> None:
         self._pause()

@@ -98,6 +98,37 @@ class Database(Protocol):
         """Run one query in a read-only session."""
 
 
+@runtime_checkable
+class Commented(Protocol):
+    def comments(self) -> dict[str, dict[str, str]]:
+        """What the database says of each table's columns and, under "", of the table itself."""
+
+
+@runtime_checkable
+class Estimates(Protocol):
+    def row_estimate(self, table: str) -> int | None:
+        """About how many rows a table has, from statistics."""
+
+
+@runtime_checkable
+class Vectors(Protocol):
+    """A source that can search by similarity."""
+
+    def vector_columns(self, table: str) -> dict[str, int | None]:
+        """Each such column, and its vectors' length if that is fixed."""
+
+    def nearest(
+        self,
+        table: str,
+        column: str,
+        vector: Sequence[float],
+        metric: str,
+        limit: int,
+        deadline: Deadline,
+    ) -> Batches:
+        """The nearest rows, without their vectors and with their `distance`."""
+
+
 @dataclass(frozen=True)
 class Existing:
     """What a destination holds now."""

@@ -63,6 +63,16 @@ class NeedsInput(LakewrightError):
         super().__init__(question.code, question.message, step=question.step)
 
 
+class Unanswerable(LakewrightError):
+    """The sources do not hold the answer to a question."""
+
+    status = "unanswerable"
+    exit_code = 5
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("unanswerable", reason)
+
+
 class PlanRefused(LakewrightError):
     """The checker rejected the plan, and nothing ran. ``problems`` lists every finding."""
 

@@ -5,9 +5,17 @@ from __future__ import annotations
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from lakewright.core.errors import LakewrightError, UsageError, suggest
 
@@ -40,6 +48,8 @@ class Limits(Strict):
     model_calls: PositiveInt = 100
     model_tokens: PositiveInt = 2_000_000
     model_seconds: PositiveFloat = 3600
+    judged_rows: PositiveInt = 10_000  # distinct rows that one llm_rows step may send
+    passages: PositiveInt = 2000  # that one search compares by meaning
     context_tokens: PositiveInt | None = None
     reply_tokens: PositiveInt | None = None
     unpack_ratio: PositiveFloat = 200  # how many times its own size a file may decompress to
@@ -54,15 +64,49 @@ class Retention(Strict):
     megabytes: PositiveFloat = 5000
 
 
+class SearchEngine(Strict):
+    engine: Literal["searxng", "brave"]
+    url: str | None = None
+    key: str | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not getattr(self, needed := "key" if self.engine == "brave" else "url"):
+            raise ValueError(f"{self.engine} needs a `{needed}`. Add it")
+        return self
+
+    @property
+    def address(self) -> str:
+        if self.engine == "brave":
+            return self.url or "https://api.search.brave.com/res/v1/web/search"
+        return f"{str(self.url).rstrip('/').removesuffix('/search')}/search"
+
+
 class Settings(Strict):
     folder: Path  # where the file is, or the current folder when there is none
     model: str | None = None
+    stronger_model: str | None = None  # what `ask` escalates to
+    linker_model: str | None = None  # what binds the cascade planner's steps
+    vector_model: str | None = None  # what made the vectors in pgvector columns
+    web_search: SearchEngine | None = None
     share: Literal["samples", "schema"] = "samples"  # with schema, --share cannot loosen it
     embeddings: bool = True
     connections: dict[str, Connection] = {}
     env: dict[str, Environment] = {}
     limits: Limits = Limits()
     records: Retention = Retention()
+
+    def search_engine(self) -> SearchEngine:
+        if self.web_search is None:
+            message = f"No search engine is set up. Name one under [web_search] in {FILE_NAME}."
+            raise LakewrightError("no_search_engine", message)
+        return self.web_search
+
+    def sharing(self, share: str | None) -> Settings:
+        """With ``--share``, which can tighten the file's rule and never loosen it."""
+        if share not in (None, "samples", "schema"):
+            raise UsageError("bad_share", f"--share is samples or schema, not '{share}'.")
+        return self.model_copy(update={"share": share}) if share == "schema" else self
 
     @property
     def home_path(self) -> Path:

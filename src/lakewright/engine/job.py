@@ -22,6 +22,8 @@ from lakewright.core.progress import Event, Progress, silent
 from lakewright.core.rows import Rows
 from lakewright.core.secrets import redact
 from lakewright.core.settings import Settings
+from lakewright.models import choose_model
+from lakewright.models.chat import Chat
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.step import Context, CursorMove, Place, Staged, Step
@@ -47,6 +49,12 @@ class Run:
     verify: str = "totals"  # or "full"
     tools: Mapping[str, str] = field(default_factory=dict)
     allow_unconfined: bool = False
+    chat: Callable[[], Chat] | None = None  # by default, with the model that the settings name
+
+    def open_chat(self) -> Chat:
+        if self.chat:
+            return self.chat()
+        return Chat(choose_model(None, self.settings, self.progress), self.settings.limits)
 
     def locate(self, place: Place) -> Location:
         return locate(place.location, self.folder, self.settings, place.options)
@@ -100,6 +108,8 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
         warn=warn,
         sandbox=Sandbox(run.settings.limits, run.cancelled, warn, run.allow_unconfined),
         tools=run.tools,
+        settings=run.settings,
+        chat=run.open_chat,
         deadline=Deadline(run.settings.limits.sql_seconds, run.cancelled),
         params=run.params,
         plan_name=run.plan_name,

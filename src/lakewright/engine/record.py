@@ -72,10 +72,30 @@ class Turn(BaseModel):
 
     text: str
     question: Notice | None = None
+    answer: str | None = None  # in `ask`, the steps that answered it
+
+
+class Attempt(BaseModel):
+    """One planner's try at a question."""
+
+    planner: str
+    model: str
+    why: str
+    outcome: str = ""
+
+
+class Answer(BaseModel):
+    """How ``ask`` came to its result."""
+
+    question: str
+    route: list[Attempt] = []
+    account: list[str] = []  # in plain words, derived from the plan
+    assumptions: list[str] = []
+    model_columns: list[str] = []  # of the result: those that a model made
 
 
 class Conversation(BaseModel):
-    """All that ``build --continue`` needs. Passwords have already become references."""
+    """All that ``--continue`` needs. Passwords have already become references."""
 
     folder: Path
     given: dict[str, Any] = {}  # the specification from --source and --spec, before any turn
@@ -111,6 +131,8 @@ class Record(BaseModel):
     usage: Usage = Usage()
     exchanges: list[Exchange] = []
     conversation: Conversation | None = None
+    answer: Answer | None = None
+    metrics: dict[str, Any] | None = None  # of `eval`
 
     _folder: Path | None = PrivateAttr(None)
     _whole: Callable[[], pa.Table] | None = PrivateAttr(None)
@@ -233,6 +255,7 @@ class Record(BaseModel):
             *filter(None, [self.error]),
             *self.questions,
             *self.warnings,
+            *(self.answer.account + self.answer.assumptions if self.answer else []),
         ]
         page = "".join(f"<p>{html.escape(str(note))}</p>" for note in notes)
         if self.result:

@@ -5,7 +5,7 @@ import json
 import re
 import runpy
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,10 @@ from lakewright.core import secrets
 from lakewright.core.errors import Notice, PlanRefused
 from lakewright.core.locations import connection_name, is_remote, rebase
 from lakewright.core.names import identifier
-from lakewright.core.settings import Connection, Settings
+from lakewright.core.settings import Settings
 from lakewright.engine.job import Job
 from lakewright.export.kubeflow_task import Task
-from lakewright.operators.step import Place
+from lakewright.operators.step import Place, Step
 from lakewright.plan.checker import places
 from lakewright.plan.plan import Plan, dump_step
 
@@ -63,7 +63,7 @@ def compile_plan(
             node = make(**shared, **wired)
             node.set_display_name(job.step.id if job else "publish")
             node.set_caching_options(False)  # the world changes between runs with equal inputs
-            if names := _references(used, task.connections):
+            if names := _references(used, task):
                 kubernetes.use_secret_as_env(node, SECRET, {name: name for name in names})
             return node
 
@@ -143,12 +143,22 @@ def _task(plan: Plan, settings: Settings, job: Job | None, used: Sequence[Place]
         task.tools = {
             n: source for n, source in plan.tools.items() if n == getattr(job.step, "tool", None)
         }
+        task.settings = _settings_for(job.step, plan, settings)
         task.output_needed, task.cursor_kept_at = job.output_needed, job.cursor_kept_at
     return task
 
 
-def _references(used: Iterable[Place], connections: Mapping[str, Connection]) -> list[str]:
-    text = json.dumps([item.model_dump() for item in (*used, *connections.values())])
+def _settings_for(step: Step, plan: Plan, settings: Settings) -> dict[str, Any]:
+    if step.uses_model:
+        return {"model": plan.model or settings.model}
+    needed = {"search": {"embeddings", "vector_model"}, "web_search": {"web_search"}}
+    return settings.model_dump(include=needed.get(step.op, set()), exclude_defaults=True)
+
+
+def _references(used: Iterable[Place], task: Task) -> list[str]:
+    text = json.dumps(
+        [task.settings, *(item.model_dump() for item in (*used, *task.connections.values()))]
+    )
     return sorted(set(secrets.REFERENCE.findall(text)))
 
 
@@ -172,5 +182,13 @@ def _refuse_passwords(plan: Plan, settings: Settings) -> None:
         if secrets.has_password(_url(place, settings))
         or secrets.has_secret_option(_options(place, settings))
     ]
+    if (engine := settings.web_search) and (
+        secrets.has_password(engine.address)
+        or not secrets.REFERENCE.fullmatch(engine.key or "${NONE}")
+    ):
+        searches = (step.id for step in plan.steps if step.op == "web_search")
+        problems += [
+            Notice("password_in_plan", step, f"[web_search]: {message}") for step in searches
+        ]
     if problems:
         raise PlanRefused(problems)

@@ -38,9 +38,12 @@ class Task(BaseModel):
     verify: str = "totals"
     tools: dict[str, str] = {}
     allow_unconfined: bool = False
+    settings: dict[str, Any] = {}  # those that a step which calls a model or searches needs
 
     def run(self, run_id: str, folder: str, params: str, overwrite: bool) -> Run:
-        settings = Settings(folder=Path(folder), connections=self.connections, limits=self.limits)
+        settings = Settings(
+            folder=Path(folder), connections=self.connections, limits=self.limits, **self.settings
+        )
         values = bind_params(self.params, json.loads(params))
         # Older clusters leave the run id's placeholder unfilled, and every run would then pass for
         # a retry of the first. A real retry reads the id that its load staged, suffix and all.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from lakewright.core.errors import UsageError, missing_extra
-from lakewright.core.progress import Progress
+from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings
 from lakewright.models.protocol import Model
 
@@ -34,3 +34,16 @@ def choose_model(name: str | None, settings: Settings, progress: Progress) -> Mo
     model.context_tokens = settings.limits.context_tokens or model.context_tokens
     model.reply_tokens = settings.limits.reply_tokens or model.reply_tokens
     return model
+
+
+def embed_query(text: str, settings: Settings) -> list[float]:
+    """A vector to compare with stored ones, from the model that made those."""
+    if not settings.vector_model:
+        from lakewright.models.embeddings import embed
+
+        return list(map(float, embed([text], silent)[0]))
+    try:
+        from lakewright.models.hosted import embed_hosted
+    except ImportError:
+        raise missing_extra(settings.vector_model.partition(":")[0], "vector_model") from None
+    return embed_hosted(settings.vector_model, text)

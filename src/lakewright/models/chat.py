@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ T = TypeVar("T", bound=BaseModel)
 TYPED_ATTEMPTS = 3
 SMALL_CONTEXT_TOKENS = 8192
 _CHARACTERS_PER_TOKEN = 3  # on the safe side, for names and numbers
+_counting = threading.Lock()
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Chat:
     exchanges: list[Exchange] = field(default_factory=list)
     progress: Progress = silent
     before_sending: Callable[[Exchange], None] = lambda exchange: None
+    _calls: int = field(default=0, init=False)  # its own: ``usage`` may be shared with others
 
     @property
     def is_small(self) -> bool:
@@ -46,7 +49,7 @@ class Chat:
     ) -> list[str]:
         """One call, giving at least one whole reply. ``aids`` are further ``Request`` fields."""
         seconds = self.limits.model_seconds - sum(exchange.seconds for exchange in self.exchanges)
-        if self.usage.model_calls >= self.limits.model_calls:
+        if self._calls >= self.limits.model_calls:
             raise self._limit("model_calls")
         if self.usage.input_tokens + self.usage.output_tokens >= self.limits.model_tokens:
             raise self._limit("model_tokens")
@@ -54,9 +57,11 @@ class Chat:
             raise self._limit("model_seconds")
         tokens = min(max_tokens or self.model.reply_tokens, self.model.reply_tokens)
         exchange = Exchange(model=self.model.name, purpose=purpose, messages=list(messages))
-        self.before_sending(exchange)
-        self.exchanges.append(exchange)
-        self.usage.model_calls += 1
+        with _counting:
+            self.before_sending(exchange)
+            self.exchanges.append(exchange)
+            self.usage.model_calls += 1
+            self._calls += 1
         self.progress(Event(purpose, f"asking {self.model.name}"))
         started = time.monotonic()
         try:
@@ -69,6 +74,17 @@ class Chat:
             text = f"{exchange.seconds:.0f} s"
             self.progress(Event(purpose, text, finished=True, failed=bool(exchange.error)))
         return exchange.replies
+
+    def drawn(
+        self, purpose: str, messages: Sequence[Message], max_tokens: int | None = None, **aids: Any
+    ) -> list[str]:
+        """The same for a caller that tries again: a reply that ran past its room is no reply."""
+        try:
+            return self.texts(purpose, messages, max_tokens, **aids)
+        except ModelError as error:
+            if error.code != "reply_cut_off":
+                raise
+            return []
 
     def typed(
         self,
@@ -98,8 +114,9 @@ class Chat:
             reply = self.model.complete(request)
         except TimeoutError:
             raise self._limit("model_seconds") from None
-        self.usage.input_tokens += reply.input_tokens
-        self.usage.output_tokens += reply.output_tokens
+        with _counting:
+            self.usage.input_tokens += reply.input_tokens
+            self.usage.output_tokens += reply.output_tokens
         if not reply.texts:
             raise self.cut_off()
         return reply.texts

@@ -61,6 +61,8 @@ class Embedded:
         if request.json_schema:
             schema = json.dumps(request.json_schema)
             config.structured_output_config = genai.StructuredOutputConfig(json_schema=schema)
+        elif request.pattern:
+            config.structured_output_config = genai.StructuredOutputConfig(regex=request.pattern)
         self._draws += 1
         if request.samples:  # seeded, so that the same request builds the same plan
             config.do_sample, config.temperature, config.top_p = True, _TEMPERATURE, 0.95

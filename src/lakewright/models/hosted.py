@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Thread
 
-from pydantic_ai import exceptions, messages
+from pydantic_ai import Embedder, exceptions, messages
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model, infer_model
 
@@ -97,6 +97,17 @@ class Hosted:
             return ModelError("prompt_too_long", f"The prompt is too long for {self.name}. {fix}")
         fix = "Check the model's name, or try again later."
         return ModelError("model_failed", f"{self.name} failed: {str(error)[:400]}. {fix}")
+
+
+def embed_hosted(name: str, text: str) -> list[float]:
+    try:
+        with ThreadPoolExecutor(1) as thread:  # the caller's event loop may be running
+            embedding = Embedder(name, instrument=False).embed_query(text)
+            return list(thread.submit(asyncio.run, embedding).result().embeddings[0])
+    except Exception as error:  # its text may quote the key
+        cause = getattr(error, "status_code", None) or type(error).__name__
+        fix = "Check vector_model in lakewright.toml, and that provider's key."
+        raise ModelError("model_failed", f"{name} gave no vector ({cause}). {fix}") from None
 
 
 def _translate(message: Message) -> messages.ModelMessage:

@@ -25,6 +25,7 @@ class Request:
     json_schema: dict[str, Any] | None = None
     opening: str = ""  # how the reply must start
     stop: Sequence[str] = ()
+    pattern: str = ""  # a regular expression for the rest of the reply
 
 
 @dataclass(frozen=True)

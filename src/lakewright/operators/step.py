@@ -21,7 +21,8 @@ from lakewright.core.locations import Location
 from lakewright.core.names import quote
 from lakewright.core.readonly import parameters, parse_query
 from lakewright.core.rows import Batches, Rows
-from lakewright.core.settings import Strict
+from lakewright.core.settings import Settings, Strict
+from lakewright.models.chat import Chat
 from lakewright.sandbox.sandbox import Sandbox
 
 # A list of names, which may be written as one name.
@@ -74,6 +75,8 @@ class Context:
     advance: Callable[[int], None]
     sandbox: Sandbox
     tools: Mapping[str, str]  # the source of each tool that the plan uses
+    settings: Settings
+    chat: Callable[[], Chat]
     set_aside: int = 0
     cursors: dict[str, CursorMove] = field(default_factory=dict)  # on their way to a load
     staged: Staged | None = None
@@ -106,6 +109,7 @@ class Step(Strict):
 
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs
     needs_columns: ClassVar[bool] = True  # a source with no records may have none
+    uses_model: ClassVar[bool] = False
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         raise NotImplementedError

@@ -23,6 +23,7 @@ from lakewright.operators.python import Python
 from lakewright.operators.sql import Sql, as_database
 from lakewright.operators.step import Place, Step
 from lakewright.operators.tool import UseTool
+from lakewright.operators.web_search import WebSearch
 from lakewright.plan.plan import Plan
 from lakewright.plan.policy import require_writable
 from lakewright.sandbox.tools import Library, parse_python
@@ -172,6 +173,16 @@ def sql_only_reads_its_inputs(review: Review) -> None:
                     review.fault("unknown_param", step, f"Give ${name} a default under `params`.")
 
 
+def rows_are_shared_only_as_allowed(review: Review) -> None:
+    for step in review.plan.steps:
+        if step.uses_model and step.inputs and review.settings.share == "schema":
+            message = f"{step.op} shows rows to a model, which `share schema` forbids. Leave it out, or share samples."
+            review.fault("share_forbidden", step, message)
+        if isinstance(step, WebSearch):
+            with review.blaming(step):
+                review.settings.search_engine()
+
+
 def cursor_rows_reach_one_incremental_load(review: Review) -> None:
     """Anything else would take tonight's rows for the whole table."""
     plan = review.plan
@@ -213,6 +224,7 @@ STAGES: tuple[tuple[Rule, ...], ...] = (
         writes_are_allowed,
         sql_only_reads_its_inputs,
         code_is_whole_and_tools_fit,
+        rows_are_shared_only_as_allowed,
     ),
     (cursor_rows_reach_one_incremental_load, passwords_are_references),
 )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from lakewright.agents.briefing import Briefing, asked
 from lakewright.agents.build.assemble import Assembly
-from lakewright.agents.build.briefing import Briefing, asked
 from lakewright.agents.build.clarify import resolve
 from lakewright.agents.build.distil import distil
 from lakewright.agents.build.options import as_secret

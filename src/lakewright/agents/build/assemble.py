@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from lakewright.agents.build.briefing import Briefing
-from lakewright.agents.build.doubts import SERIOUS
+from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.drafts import Writing, is_plain_copy
 from lakewright.agents.build.drawing import write_by_drawing
 from lakewright.agents.build.repairing import write_by_repairing
 from lakewright.agents.build.spec import Spec, Target
 from lakewright.agents.build.workspace import Workspace
+from lakewright.agents.queries.doubts import SERIOUS
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
 from lakewright.connectors.filesets import are_files

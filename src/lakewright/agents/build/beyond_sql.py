@@ -7,8 +7,8 @@ from functools import cache
 
 from sqlglot import exp
 
-from lakewright.agents.build import library
-from lakewright.agents.build.evidence import Evidence
+from lakewright.agents.queries import library
+from lakewright.agents.queries.evidence import Evidence
 from lakewright.catalog.words import STOP_WORDS, words
 
 _OTHER_WORK = (

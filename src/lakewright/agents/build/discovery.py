@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lakewright.agents.build.library import Example, examples
-from lakewright.agents.retrieval import Retriever
+from lakewright.agents.queries.library import Example, examples
+from lakewright.catalog.retrieval import Retriever
 from lakewright.core.yaml import read_yaml
 from lakewright.operators import operator, operator_names
 from lakewright.operators.step import Step
@@ -17,6 +17,7 @@ from lakewright.sandbox.tools import Library, Tool
 
 # A model is never offered those that read or write a location. The rest of ours are plain SQL.
 _NOT_OFFERED = {"extract", "load", "sql", "filter", "join", "append", "count", "tool"}
+_NOT_OFFERED |= {"llm_rows"}  # a trial of it would cost a call for every row
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from lakewright.agents.build.briefing import asked
+from lakewright.agents.briefing import asked
 from lakewright.agents.build.mentions import find_mentions
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.spec import Column, Source, Spec, Target

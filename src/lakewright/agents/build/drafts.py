@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from lakewright.agents.build.briefing import Briefing
-from lakewright.agents.build.doubts import Doubt
+from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.spec import Spec, Target
 from lakewright.agents.build.workspace import Workspace
+from lakewright.agents.queries.doubts import Doubt
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
-from lakewright.core.errors import LakewrightError, ModelError
+from lakewright.core.errors import LakewrightError
 from lakewright.core.readonly import parse_query, tables_read
 from lakewright.core.rows import Rows
 from lakewright.models.chat import Chat
@@ -55,14 +55,9 @@ class Writing:
         self, what: str, history: list[Message], room: int, samples: int, opening: str, stop: str
     ) -> list[str]:
         """A small model's replies, or none if it ran on past its room."""
-        try:
-            return self.chat.texts(
-                f"write {what}", history, room, samples=samples, opening=opening, stop=[stop]
-            )
-        except ModelError as error:
-            if error.code != "reply_cut_off":
-                raise
-            return []
+        return self.chat.drawn(
+            f"write {what}", history, room, samples=samples, opening=opening, stop=[stop]
+        )
 
     def attempt(self, sql: str, tables: Sequence[Table]) -> tuple[Draft, Rows]:
         """Run a query over these tables, and see that it has the columns that were described."""

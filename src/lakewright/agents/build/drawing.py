@@ -7,19 +7,25 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from lakewright.agents.build import library
 from lakewright.agents.build.beyond_sql import computes, is_beyond
-from lakewright.agents.build.doubts import SERIOUS, Doubt, Trial, absent_values, doubts
 from lakewright.agents.build.drafts import Draft, Writing
-from lakewright.agents.build.evidence import Evidence, gather
-from lakewright.agents.build.mend import mend
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.tooling import ASKS_FOR_CODE, Tooling
 from lakewright.agents.build.views import View, flatten
+from lakewright.agents.queries import library
+from lakewright.agents.queries.doubts import (
+    SERIOUS,
+    Doubt,
+    Trial,
+    absent_values,
+    doubts,
+    fingerprint,
+)
+from lakewright.agents.queries.evidence import Evidence, gather
+from lakewright.agents.queries.mend import mend
 from lakewright.catalog.links import Table
 from lakewright.core.errors import LakewrightError
 from lakewright.core.readonly import parse_query
-from lakewright.core.totals import totals
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
 from lakewright.operators.sql import Sql
@@ -102,7 +108,7 @@ def _query(writing: Writing, view: View, evidence: Evidence, subjects: list[str]
                 )
                 beyond += 1
             misread |= {column for column, _ in absent_values(trial)}
-            drafts.append((draft, str(sorted(totals(rows.batches()).values()))))
+            drafts.append((draft, fingerprint(rows)))
         if drafts and beyond == len(drafts):  # further draws would be no better
             break
         if any(draft.doubt < (SERIOUS if samples else 0.1) for draft, _ in drafts):

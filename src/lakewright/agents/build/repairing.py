@@ -5,10 +5,10 @@ from __future__ import annotations
 from itertools import islice
 
 from lakewright.agents.build.blocks import try_reply
-from lakewright.agents.build.doubts import SERIOUS, Doubt
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.workspace import Workspace
+from lakewright.agents.queries.doubts import SERIOUS, Doubt
 from lakewright.catalog.links import overlaps
 from lakewright.core.errors import LakewrightError, NeedsInput
 from lakewright.core.rows import Rows
@@ -75,7 +75,7 @@ def _prompt(writing: Writing) -> list[Message]:
     room = budget - len(conversation) - len(target.model_dump_json())
     shown: dict[str, str] = {}
     for table in writing.most_relevant():
-        columns = described.get(table.profile.name.lower(), [])
+        columns = {c.name: c.description for c in described.get(table.profile.name.lower(), [])}
         texts = (writing.briefing.full(table, columns, detail) for detail in (5, 1, 0))
         if text := next((t for t in texts if len(t) <= room // 2), None):
             if (

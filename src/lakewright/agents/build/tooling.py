@@ -13,9 +13,9 @@ from typing import Any
 
 from lakewright.agents.build.beyond_sql import does_other_work
 from lakewright.agents.build.drafts import Writing
-from lakewright.agents.build.evidence import Evidence, spelt_numbers
 from lakewright.agents.build.mend_tool import mended
 from lakewright.agents.build.prompts import render
+from lakewright.agents.queries.evidence import Evidence, spelt_numbers
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import STOP_WORDS, words
 from lakewright.core.errors import LakewrightError

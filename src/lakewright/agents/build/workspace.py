@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 from contextlib import suppress
@@ -11,12 +10,12 @@ from pathlib import Path
 
 from lakewright.agents.build.discovery import Discovery
 from lakewright.agents.build.spec import Source
-from lakewright.agents.retrieval import Retriever
 from lakewright.catalog.catalog import Catalog, TableProfile
+from lakewright.catalog.folders import files_in
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import profile_columns
+from lakewright.catalog.retrieval import Retriever
 from lakewright.connectors import (
-    file_kinds,
     holds_tables,
     open_destination,
     open_source,
@@ -24,7 +23,7 @@ from lakewright.connectors import (
 )
 from lakewright.connectors.protocol import Keys
 from lakewright.core.errors import LakewrightError, Notice
-from lakewright.core.locations import Location, format_of, locate
+from lakewright.core.locations import Location, locate
 from lakewright.core.names import identifier, unused
 from lakewright.core.progress import Progress
 from lakewright.core.readonly import is_reserved
@@ -117,19 +116,7 @@ class Workspace:
         return False
 
     def files_in(self, location: str) -> list[str]:
-        """A folder of different tables stands for each of them. One that holds documents, or the
-        numbered parts of one table, is a source as it is."""
-        path = self.folder / os.path.expanduser(location)
-        if not os.path.isdir(path) or self.kind(location) != "folder":
-            return [location]
-        inside = (file.relative_to(path) for file in sorted(path.rglob("*.*")))
-        visible = [file for file in inside if not any(part.startswith(".") for part in file.parts)]
-        formats = {*file_kinds(), "db"} - {"html", "htm"}
-        tables = [file for file in visible if format_of(file.name) in formats]
-        are_parts = len(tables) > 1 and len({re.split(r"\d", file.name)[0] for file in tables}) == 1
-        if not tables or are_parts or len(tables) * 2 < len(visible):
-            return [location]
-        return [(Path(location) / file).as_posix() for file in tables]
+        return files_in(location, self.folder, self.settings)
 
     def new_id(self, wanted: str) -> str:
         name = identifier(wanted)[:100]

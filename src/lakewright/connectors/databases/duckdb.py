@@ -14,6 +14,7 @@ import pyarrow as pa
 from lakewright.connectors.databases.publishing import (
     STATE_TABLE,
     SqlDatabase,
+    by_table,
     definitions,
     same_columns,
 )
@@ -55,6 +56,14 @@ class DuckDb(SqlDatabase):
                 [STATE_TABLE],
             )
         return {_spelling(schema, table): columns for schema, table, columns in found}
+
+    def comments(self) -> dict[str, dict[str, str]]:
+        with self.session() as session:
+            found = session.execute(
+                f"select schema_name, table_name, column_name, comment from duckdb_columns() where {_HERE} "
+                f"union all select schema_name, table_name, '', comment from duckdb_tables() where {_HERE}"
+            )
+        return by_table((_spelling(schema, table), *rest) for schema, table, *rest in found)
 
     def read(self, table: str, since: Since | None = None) -> Batches:
         with self.session() as session:

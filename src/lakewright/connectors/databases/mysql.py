@@ -21,6 +21,7 @@ from lakewright.connectors.databases.publishing import (
     LOCK_SECONDS,
     Session,
     SqlDatabase,
+    by_table,
     same_key,
 )
 from lakewright.connectors.protocol import Change, ForeignKey, Keys, Since
@@ -110,6 +111,16 @@ class MySql(SqlDatabase):
             ):
                 outline.setdefault(table, []).append(column)
         return outline
+
+    def comments(self) -> dict[str, dict[str, str]]:
+        with self.session() as session:
+            return by_table(
+                session.execute(
+                    "select table_name, column_name, column_comment from information_schema.columns "
+                    "where table_schema = database() union all select table_name, '', table_comment "
+                    "from information_schema.tables where table_schema = database() and table_type != 'VIEW'"
+                )
+            )
 
     def read(self, table: str, since: Since | None = None) -> Batches:
         with self.session() as session:

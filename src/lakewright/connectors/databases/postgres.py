@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import select
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -15,7 +16,13 @@ from pyarrow import types as t
 
 from lakewright.connectors.databases import postgres_binary as binary
 from lakewright.connectors.databases import postgres_values as values
-from lakewright.connectors.databases.publishing import LOCK_SECONDS, STATE_TABLE, SqlDatabase, holds
+from lakewright.connectors.databases.publishing import (
+    LOCK_SECONDS,
+    STATE_TABLE,
+    SqlDatabase,
+    by_table,
+    holds,
+)
 from lakewright.connectors.protocol import ForeignKey, Keys, Since, ignore
 from lakewright.core import names
 from lakewright.core.duck import Deadline, sql_error
@@ -27,6 +34,8 @@ from lakewright.core.totals import Totals
 from lakewright.core.types import convert, family
 
 _NAME_BYTES = 63
+_VECTOR = r"\b(?:vector|halfvec)(?:\((\d+)\))?$"
+_DISTANCES = {"cosine": "<=>", "l2": "<->", "inner_product": "<#>"}
 _SETTINGS = f"""
     set local timezone = 'UTC'; set local datestyle = 'ISO'; set local intervalstyle = 'iso_8601';
     set local jit = off; set local extra_float_digits = 3; set local bytea_output = 'hex';
@@ -109,6 +118,48 @@ class Postgres(SqlDatabase):
                 )
             except psycopg.Error as error:
                 raise sql_error(ValueError(_cause(error))) from None
+
+    def comments(self) -> dict[str, dict[str, str]]:
+        with self.session() as session:
+            found = session.execute(
+                f"""select {_SPELLING}, coalesce(attname::text, ''), description from pg_description
+                join pg_class c on c.oid = objoid and classoid = 'pg_class'::regclass
+                left join pg_attribute on attrelid = c.oid and attnum = objsubid"""
+            )
+        return by_table(found)
+
+    def row_estimate(self, table: str) -> int | None:
+        with self.session() as session:
+            query = "select reltuples::bigint from pg_class where oid = %s::regclass"
+            ((estimate,),) = session.execute(query, [session.name(table)])
+        return estimate if estimate > 0 else None
+
+    def vector_columns(self, table: str) -> dict[str, int | None]:
+        with self.session() as session:
+            declared = session.declared(table)
+        kinds = {name: re.search(_VECTOR, kind) for name, kind in declared.items()}
+        return {name: int(kind[1]) if kind[1] else None for name, kind in kinds.items() if kind}
+
+    def nearest(
+        self,
+        table: str,
+        column: str,
+        vector: Sequence[float],
+        metric: str,
+        limit: int,
+        deadline: Deadline,
+    ) -> Batches:
+        """In the one form that pgvector answers from an index."""
+        vectors = self.vector_columns(table)
+        with self.session() as session:
+            name, others = (
+                session.name(table),
+                [c for c in session.declared(table) if c not in vectors],
+            )
+        distance = f"{quote(column)} {_DISTANCES[metric]} '[{','.join(map(repr, vector))}]'"
+        listed = [*map(quote, others), f"{distance} as {quote(names.unused('distance', others))}"]
+        sql = f"select {', '.join(listed)} from {name} where {quote(column)} is not null"
+        return self.query(f"{sql} order by {distance} limit {limit}", {}, deadline)
 
     def keys(self, table: str) -> Keys:
         with self.session() as session:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
@@ -210,3 +210,12 @@ def _shape(session: Session, change: Change) -> None:
         for column in (column for column in rows.schema.names if column not in present):
             declared = session.declare(column, rows)
             session.execute(f"alter table {name} add column {quote(column)} {declared}")
+
+
+def by_table(comments: Iterable[Sequence[Any]]) -> dict[str, dict[str, str]]:
+    """Rows of table, column and comment, as ``Commented`` gives them."""
+    found: dict[str, dict[str, str]] = {}
+    for table, column, comment in comments:
+        if comment:
+            found.setdefault(table, {})[column] = comment
+    return found

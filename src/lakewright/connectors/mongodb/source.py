@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from lakewright.connectors.documents import Record, typed_batches
 from lakewright.connectors.mongodb.values import RAW, as_written, plain_documents
 from lakewright.connectors.protocol import Keys, Since, Warn, ignore
 from lakewright.connectors.state import unpack_schema
+from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
 from lakewright.core.rows import Batches, Rows
@@ -43,6 +44,7 @@ class Options(Strict):
 class MongoDb:
     holds_tables = True
     preview_rows = 10_000
+    dialect = "duckdb"
 
     def __init__(self, location: Location, warn: Warn) -> None:
         self.options = location.parse_options(Options)
@@ -127,6 +129,16 @@ class MongoDb:
     def sample(self, table: str, limit: int) -> Batches:
         with self.database() as db:
             yield from self.documents(db[table], written_schema(db, table), {}, limit)
+
+    def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
+        from lakewright.connectors.mongodb.query import run_query
+
+        return run_query(self, sql, params, deadline)
+
+    def row_estimate(self, table: str) -> int | None:
+        with self.database() as db, suppress(OperationFailure):
+            return db[table].estimated_document_count()
+        return None
 
     def documents(
         self,

@@ -6,31 +6,39 @@ No other module puts a cell's value into a prompt, so this is where ``--share sc
 from __future__ import annotations
 
 import builtins
+import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from lakewright.agents.build.spec import Column
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import ColumnProfile
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.names import identifier, literal, quote
 from lakewright.core.readonly import is_reserved
+from lakewright.core.values import json_rows
 
 Share = Literal["samples", "schema"]
 _SHORT_TYPES = {"text": "text", "instant": "timestamp", "nested": "json"}
-_CATEGORIES = 6
+_CATEGORIES, _RESULT_ROWS, _COLUMN_VALUES = 6, 8, 100
 _QUOTING = ("sql_failed", "python_failed", "tool_failed", "check_failed", "internal_error")
+_QUOTING += ("database_error", "unreadable_file", "unsupported_value")  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
 class Briefing:
     share: Share = "samples"
 
-    def full(self, table: Table, described: Sequence[Column] = (), detail: int = 5) -> str:
+    def full(
+        self,
+        table: Table,
+        described: Mapping[str, str],
+        detail: int = 5,
+        only: Collection[str] | None = None,
+    ) -> str:
         """A line for each column. ``detail`` is how many values to show; 0 leaves only the types."""
-        meanings = {column.name.lower(): column.description for column in described}
+        meanings = {name.lower(): meaning for name, meaning in described.items()}
         keys = table.profile.keys
         lines = [
             f"Table {table.id} ({'its first ' * table.profile.is_sample}{table.profile.row_count:,} rows)"
@@ -41,12 +49,46 @@ class Briefing:
             for key in keys.foreign
         ]
         for name, column in zip(table.columns, table.profile.columns, strict=True):
+            if only is not None and name not in only:
+                continue
             facts = [f"- {sql_name(name)} {column.type}"]
             if detail:
                 facts += self._facts(column, table.profile.row_count, detail)
                 facts += filter(None, [meanings.get(name.lower(), "")[: 80 * detail]])
             lines.append("; ".join(facts))
+        if only is not None and len(only) < len(table.columns):
+            lines.append(f"- and {len(table.columns) - len(only):,} more columns")
         return "\n".join(lines)
+
+    def result(self, table: Table, count: int, room: int) -> str:
+        """A step's result in short: its size, its columns and as many first rows as fit."""
+        listed = ", ".join(f"{sql_name(c.name)} {c.type}" for c in table.profile.columns)
+        text = f"It gave {count:,} rows of ({listed[:room]})"
+        for row in json_rows(table.rows.head(_RESULT_ROWS)) if self.share == "samples" else ():
+            line = json.dumps([_clipped(cell) for cell in row], ensure_ascii=False)
+            if len(text) + len(line) > room:
+                break
+            text += f"\n  {line}"
+        return text
+
+    def column(self, table: Table, name: str, room: int) -> str:
+        """What a column does hold, for a planner that looked for something else in it."""
+        values = [repr(_clipped(value)) for value in self.choices(table, name, _COLUMN_VALUES)]
+        more = (profile := table.profile.column(name)) and (profile.distinct or 0) > len(values)
+        text = f"{table.id}.{name} has {'among others ' * bool(more)}{', '.join(values)}"
+        return text[:room] if values else ""
+
+    def choices(self, table: Table, name: str, count: int) -> list[Any]:
+        """A column's values, commonest first."""
+        if self.share == "schema":
+            return []
+        counted = table.rows.to_arrow()[name].drop_null().value_counts().to_pylist()
+        return [entry["values"] for entry in sorted(counted, key=lambda e: -e["counts"])[:count]]
+
+    def holders(self, values: Mapping[str, list[str]]) -> str:
+        found = [f"{literal(v)} in {', '.join(c)}" for v, c in values.items() if len(v) <= 100]
+        is_shown = found and self.share == "samples"
+        return f"  values that the question may mean: {'; '.join(found[:10])}" if is_shown else ""
 
     def brief(
         self,
@@ -57,18 +99,29 @@ class Briefing:
     ) -> str:
         """One line, with plain names, and only the values that the request names or needs."""
         columns = dict(zip(table.columns, table.profile.columns, strict=True))
-        listed, hints = [], []
-        for name in shown:
-            column = columns[name]
-            listed.append(f"{plain_name(name)} {_SHORT_TYPES.get(column.family, column.family)}")
-            examples = [value for value, holders in values.items() if name in holders]
-            if not examples and name in misread:
+        listed = [columns[name].model_copy(update={"name": name}) for name in shown]
+        line = f"Table {table.id}({', '.join(map(self.typed, listed))})"
+        return (
+            f"{line}\nValues: {hints}" if (hints := self.hints(listed, values, misread)) else line
+        )
+
+    def typed(self, column: ColumnProfile) -> str:
+        return f"{plain_name(column.name)} {_SHORT_TYPES.get(column.family, column.family)}"
+
+    def hints(
+        self,
+        columns: Sequence[ColumnProfile],
+        values: Mapping[str, list[str]],
+        misread: Collection[str],
+    ) -> str:
+        hints = []
+        for column in columns if self.share == "samples" else ():
+            examples = [value for value, holders in values.items() if column.name in holders]
+            if not examples and column.name in misread:
                 examples = [str(value) for value, _ in column.frequent[:_CATEGORIES]]
-            examples = [value for value in examples if len(value) <= 40]
-            if examples and self.share == "samples":
-                hints.append(f"{plain_name(name)} has {', '.join(map(literal, examples))}")
-        line = f"Table {table.id}({', '.join(listed)})"
-        return f"{line}\nValues: {'; '.join(hints)}" if hints else line
+            if examples := [value for value in examples if len(value) <= 40]:
+                hints.append(f"{plain_name(column.name)} has {', '.join(map(literal, examples))}")
+        return "; ".join(hints)
 
     def examples(self, table: Table, column: str) -> str:
         """A few of a column's values, as Python would see them."""
@@ -113,6 +166,10 @@ class Briefing:
 def _shown(value: Any, column: ColumnProfile) -> str:
     text = str(value) if len(str(value)) <= 60 else f"{str(value)[:60]}..."
     return repr(text) if column.family == "text" else text
+
+
+def _clipped(cell: Any) -> Any:
+    return cell if len(str(cell)) <= 200 else f"{str(cell)[:200]}..."
 
 
 def sql_name(name: str) -> str:

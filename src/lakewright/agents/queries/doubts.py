@@ -13,12 +13,15 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from lakewright.agents.build.evidence import Evidence, spelt_numbers
-from lakewright.agents.build.mend import ALL_COLUMNS, DROPS
+from lakewright.agents.queries.evidence import Evidence, spelt_numbers
+from lakewright.agents.queries.mend import ALL_COLUMNS, DROPS
 from lakewright.catalog.words import squashed
+from lakewright.core.names import digest
 from lakewright.core.rows import Rows
+from lakewright.core.values import json_rows
 
 SERIOUS = 1.0
+_VOTING_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,12 @@ _DIRECTIONS = {
     True: rf"descending|(?:{_HIGH})(?: \w+)? (?:to|first)|top \d+|\d+(?: \w+){{0,3}} (?:{_HIGH})",
     False: rf"ascending|(?:{_LOW})(?: \w+)? (?:to|first)|bottom \d+|\d+(?: \w+){{0,3}} (?:{_LOW})",
 }
+
+
+def fingerprint(rows: Rows) -> str:
+    """The same for two results with the same rows, so that queries can vote."""
+    seen = sorted(map(str, json_rows(rows.head(_VOTING_ROWS))))
+    return digest(f"{rows.count} {seen}", 32)
 
 
 def doubts(trial: Trial) -> list[Doubt]:

@@ -75,7 +75,7 @@ def gather(
     loose = {
         word for i, word in enumerate(said) if i not in covered or word in ("name", "id")
     } - STOP_WORDS
-    hinted = {name for name in columns if any(_alike(a, b) for a in words(name) for b in loose)}
+    hinted = {name for name in columns if any(alike(a, b) for a in words(name) for b in loose)}
     hinted |= {*named, *(name for holders in values.values() for name in holders)}
     plain = text
     for name in (*named, *subjects):
@@ -83,7 +83,7 @@ def gather(
     return Evidence(text, tables, named, hinted, values, _numbers(plain), new_names, structural)
 
 
-def _alike(a: str, b: str) -> bool:
+def alike(a: str, b: str) -> bool:
     """The same word, or two forms of one, such as "created" and "creation"."""
     if a == b:
         return True

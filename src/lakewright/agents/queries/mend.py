@@ -8,8 +8,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from lakewright.agents.build.briefing import plain_name, sql_name
-from lakewright.agents.build.evidence import Evidence
+from lakewright.agents.briefing import plain_name, sql_name
+from lakewright.agents.queries.evidence import Evidence
 from lakewright.catalog.words import squashed, words
 from lakewright.core.errors import LakewrightError
 from lakewright.core.readonly import parse_query
@@ -21,7 +21,7 @@ _COMPARISONS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 
 
 def mend(sql: str, evidence: Evidence) -> str:
-    tree = _parse(sql)
+    tree = parse(sql)
     if len(evidence.tables) == 1:
         tree = _without_restacking(tree, evidence)
     for rule in RULES:
@@ -29,7 +29,7 @@ def mend(sql: str, evidence: Evidence) -> str:
     return tree.sql("duckdb", pretty=len(tree.sql()) > 90)
 
 
-def _parse(sql: str) -> exp.Expression:
+def parse(sql: str) -> exp.Expression:
     try:
         return parse_query(sql)
     except LakewrightError as error:

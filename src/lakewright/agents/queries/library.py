@@ -12,6 +12,8 @@ from pathlib import Path
 from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.yaml import read_yaml
 
+_PIPELINES = Path(__file__).with_name("library.yaml")
+
 
 @dataclass(frozen=True)
 class Example:
@@ -22,14 +24,16 @@ class Example:
 
     @property
     def features(self) -> list[str]:
-        columns = [name for table in self.tables for name in re.findall(r"(\w+) \w+[,)]", table)]
+        columns = [
+            name for table in self.tables for name in re.findall(r"(\w+)(?: \w+)?[,)]", table)
+        ]
         values = re.findall(r"'([^']+)'", self.values)
         return features(self.request, columns, values, [t.split("(")[0] for t in self.tables])
 
 
 @cache
-def examples() -> list[Example]:
-    data = read_yaml(Path(__file__).with_name("library.yaml"))
+def examples(path: Path = _PIPELINES) -> list[Example]:
+    data = read_yaml(path)
     return [
         Example(
             e["request"],

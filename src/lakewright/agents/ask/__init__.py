@@ -1,0 +1,1 @@
+"""`ask`: from a question to a graph of steps, and its answer."""

@@ -1,0 +1,240 @@
+"""Every table of every source under one name each, and a look at each that stays cheap."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+from sqlglot import exp
+
+from lakewright.agents.ask.notes import Saved, notes_beside
+from lakewright.catalog.catalog import Catalog, TableProfile
+from lakewright.catalog.links import Table, named_values
+from lakewright.catalog.profile import profile_columns
+from lakewright.catalog.words import STOP_WORDS
+from lakewright.connectors import holds_tables, open_source, preview_rows, read_first
+from lakewright.connectors.protocol import Commented, Database, Estimates, Source, Vectors
+from lakewright.core.duck import Deadline
+from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.locations import Location, locate, stem_of
+from lakewright.core.names import identifier, unused
+from lakewright.core.progress import Event, Progress
+from lakewright.core.readonly import is_reserved
+from lakewright.core.rows import Batches, Rows
+from lakewright.core.settings import FILE_NAME, Settings
+
+SAMPLE_ROWS = 10_000
+_FILE_ROWS = 200_000
+_GLANCE_SECONDS, _PROBED_COLUMNS = 3, 8
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str  # what a model calls it
+    source: str  # as the user wrote it
+    table: str
+    columns: list[str]
+    location: Location
+    opened: Source
+    described: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def dialect(self) -> str | None:
+        return self.opened.dialect if isinstance(self.opened, Database) else None
+
+    @property
+    def name_in_source(self) -> exp.Table:
+        has_schemas = self.location.kind in ("postgres", "postgresql", "duckdb")
+        *schema, name = (
+            (p.strip('"') for p in self.table.split(".", 1)) if has_schemas else [self.table]
+        )
+        return exp.Table(
+            this=spelt(name, self.dialect), db=spelt(schema[0], self.dialect) if schema else None
+        )
+
+    @property
+    def named_table(self) -> str | None:
+        """Its ``table`` in an extract step."""
+        return self.table if holds_tables(self.opened) or len(self.opened.tables()) > 1 else None
+
+
+def spelt(name: str, dialect: str | None) -> exp.Identifier:
+    """Quoted only where it has to be."""
+    plain = r"[a-z_][a-z0-9_]*" if dialect == "postgres" else r"[A-Za-z_][A-Za-z0-9_]*"
+    is_keyword = name.lower() in _KEYWORDS or is_reserved(name)
+    return exp.to_identifier(name, quoted=not re.fullmatch(plain, name) or is_keyword)
+
+
+# Free in DuckDB, and taken in PostgreSQL or SQLite.
+_KEYWORDS = {
+    "user",
+    "index",
+    "transaction",
+    "values",
+    "set",
+    "update",
+    "commit",
+    "add",
+    "current_user",
+}
+
+
+class Lake:
+    def __init__(
+        self,
+        sources: Sequence[str],
+        folder: Path,
+        settings: Settings,
+        scratch: Path,
+        progress: Progress,
+    ) -> None:
+        self.scratch, self._progress = scratch, progress
+        self._catalog = Catalog(settings, progress)
+        self._looks: dict[str, Table] = {}
+        self._values: dict[tuple[str, str], dict[str, list[str]]] = {}
+        self._looking = threading.RLock()
+        self.entries: dict[str, Entry] = {}  # by id in lower case
+        self.warnings: list[Notice] = []
+        project = notes_beside(settings.folder / FILE_NAME)
+        self.glossary: list[str] = list(project.glossary)
+        self.examples: list[Saved] = list(project.examples)
+
+        located = {source: locate(source, folder, settings) for source in sources}
+        outlines = {source: self._outline(at, len(located) == 1) for source, at in located.items()}
+        spellings = Counter(table.lower() for outline in outlines.values() for table in outline)
+        for source, at in located.items():
+            opened = open_source(at)
+            notes = notes_beside(at.path) if at.is_local else project
+            comments = opened.comments() if isinstance(opened, Commented) else {}
+            if notes is not project:
+                self.glossary += notes.glossary
+                self.examples += notes.examples
+            for table, columns in outlines[source].items():
+                is_shared = spellings[table.lower()] > 1
+                name = unused(
+                    _plain(f"{_label(at, table)}_{table}" if is_shared else table), self.entries
+                )
+                described = {
+                    column.lower(): text for column, text in comments.get(table, {}).items()
+                }
+                described |= project.about(table) | project.about(name) | notes.about(table)
+                self.entries[name.lower()] = Entry(
+                    name, source, table, columns, at, opened, described
+                )
+
+    def _outline(self, location: Location, is_alone: bool) -> dict[str, list[str]]:
+        """A source that cannot be reached stops the question. One file among several that cannot
+        be parsed does not."""
+        open_source(location)
+        try:
+            return {t: columns for t, columns in self._catalog.outline(location).items() if columns}
+        except LakewrightError as error:
+            if is_alone or not location.is_local:
+                raise
+            self.warnings.append(
+                Notice("source_left_out", None, f"{location} was left out. {error.message}")
+            )
+            return {}
+
+    def look(self, name: str) -> Table:
+        """A table's first rows and their profile. A database is never read whole for this."""
+        with self._looking:
+            if (key := name.lower()) not in self._looks:
+                entry, path = self.entries[key], self.scratch / f"look_{len(self._looks)}.arrow"
+                self._progress(Event("sources", f"looking at {entry.id}"))
+                self._looks[key] = (
+                    self._sample(entry, path) if entry.dialect else self._file(entry, path)
+                )
+            return self._looks[key]
+
+    def _file(self, entry: Entry, path: Path) -> Table:
+        limit = preview_rows(entry.opened) or _FILE_ROWS
+        rows = Rows.write(path, read_first(entry.opened, entry.table, limit))
+        return Table(entry.id, rows, self._catalog.profile(entry.location, entry.table))
+
+    def _sample(self, entry: Entry, path: Path) -> Table:
+        vectors = self.vectors(entry.id)
+        if preview_rows(entry.opened):
+            batches = read_first(entry.opened, entry.table, SAMPLE_ROWS)
+        else:
+            listed = [
+                exp.Column(this=spelt(c, entry.dialect)) for c in entry.columns if c not in vectors
+            ]
+            batches = self._query(entry, exp.select(*listed).limit(SAMPLE_ROWS), 60)
+        rows = Rows.write(path, batches)
+        profile = TableProfile(
+            name=entry.table,
+            row_count=rows.count,
+            columns=profile_columns(rows) if rows.schema.names else [],
+            keys=entry.opened.keys(entry.table),
+            is_sample=rows.count == SAMPLE_ROWS,
+        )
+        return Table(entry.id, rows, profile)
+
+    def size(self, name: str) -> int:
+        entry, profile = self.entries[name.lower()], self.look(name).profile
+        if profile.is_sample and isinstance(entry.opened, Estimates):
+            return max(entry.opened.row_estimate(entry.table) or 0, profile.row_count)
+        return profile.row_count
+
+    def vectors(self, name: str) -> list[str]:
+        entry = self.entries[name.lower()]
+        return (
+            list(entry.opened.vector_columns(entry.table))
+            if isinstance(entry.opened, Vectors)
+            else []
+        )
+
+    def values(self, name: str, text: str) -> dict[str, list[str]]:
+        """The values that stand in ``text``, and the columns that hold them."""
+        if (key := (name.lower(), text)) not in self._values:
+            entry, table = self.entries[name.lower()], self.look(name)
+            found = named_values(table, text) if table.rows.schema.names else {}
+            if table.profile.is_sample and entry.dialect:
+                with suppress(LakewrightError):  # it took too long, and is only an aid
+                    self._probe(entry, table, text, found)
+            self._values[key] = found
+        return self._values[key]
+
+    def _probe(self, entry: Entry, table: Table, text: str, found: dict[str, list[str]]) -> None:
+        """Ask the source about phrases that its first rows do not hold."""
+        said = re.findall(r"\w+(?:[-'.@/]\w+)*", text)[:60]
+        runs = (said[start : start + n] for n in (1, 2, 3) for start in range(len(said) - n + 1))
+        phrases = {
+            " ".join(run) for run in runs if not {run[0].lower(), run[-1].lower()} & STOP_WORDS
+        }
+        forms = sorted({form for p in phrases for form in (p, p.lower(), p.title(), p.upper())})
+        texts = [c.name for c in table.profile.columns if c.family == "text"] if forms else []
+        for name in texts[:_PROBED_COLUMNS]:
+            column: exp.Expr = exp.Column(this=spelt(name, entry.dialect))
+            column = (
+                exp.cast(column, "text") if entry.dialect == "postgres" else column
+            )  # uuid, enum
+            query = exp.select(column).distinct().where(column.isin(*forms)).limit(10)
+            for value in pa.Table.from_batches(self._query(entry, query, _GLANCE_SECONDS))[
+                0
+            ].to_pylist():
+                if name not in found.setdefault(value, []):
+                    found[value].append(name)
+
+    def _query(self, entry: Entry, query: exp.Select, seconds: float) -> Batches:
+        assert isinstance(entry.opened, Database)
+        sql = query.from_(entry.name_in_source).sql(entry.dialect)
+        return entry.opened.query(sql, {}, Deadline(seconds))
+
+
+def _plain(name: str) -> str:
+    name = name if re.fullmatch(r"[A-Za-z_]\w{0,99}", name, re.ASCII) else identifier(name)[:100]
+    return f"{name}_table" if name.lower() in _KEYWORDS or is_reserved(name) else name
+
+
+def _label(location: Location, table: str) -> str:
+    """What tells a source from another that has a table of the same name."""
+    stem = stem_of(location.text.split("?")[0].removeprefix("conn:"))
+    return location.kind if stem.lower() == table.lower() or "$" in stem else stem

@@ -1,0 +1,1 @@
+from tests.support.asking import by_words, jobs  # noqa: F401

@@ -1,0 +1,43 @@
+"""Short forms of what planners reply."""
+
+import pytest
+
+from tests.support.tools import write
+
+
+def call(id, tool, *inputs, **args):
+    return {"id": id, "tool": tool, "inputs": list(inputs), "args": args}
+
+
+def sql(query, id="answer"):
+    return call(id, "nl2sql", query=query)
+
+
+def steps(*calls, **more):
+    return {"steps": list(calls), **more}
+
+
+def move(step, final=True):
+    return {"step": step, "answer": step["id"] if final else None}
+
+
+def in_words(*calls):
+    return steps(*({"id": c["id"], "tool": c["tool"], "intent": f"Do {c['id']}."} for c in calls))
+
+
+@pytest.fixture(autouse=True)
+def by_words():
+    """Retrieval needs no model, so that these tests load none."""
+    write("lakewright.toml", "embeddings = false\n")
+
+
+@pytest.fixture
+def jobs():
+    cities = ["Oakland", "San Jose", "Denver", "Oakland", "Austin"]
+    lines = (
+        f"{n},{title},{city},{n * 10}"
+        for n, (title, city) in enumerate(
+            zip(["cook", "nurse", "baker", "driver", "waiter"], cities, strict=True), 1
+        )
+    )
+    return write("jobs.csv", "job_id,title,city,wage\n" + "\n".join(lines))
