@@ -35,7 +35,7 @@ def test_the_readmes_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
         )
     )
     assert sorted(done[0][1]["result"]["rows"]) == sorted(gold.result.rows)
-    counted = "select city from o join c using (customer_id) group by 1 order by count(*) desc limit 1"
+    counted = "select count(*) from o join c using (customer_id) where city = 'Oslo'"
     gold_plan = plan(*gold.plan["steps"][:2], step("q", "sql", "o", "c", query=counted))
     assert done[-1][1]["result"]["rows"] == lakewright.run(gold_plan).result.rows
     for engine in ("local", "kubeflow-local"):

@@ -89,7 +89,9 @@ def _graph(record: Record) -> Tree:
         if step.id in seen:
             return Tree(_plain(f"{step.id} (above)", "dim"))
         seen.add(step.id)
-        facts = "" if step.row_count is None else f", {step.row_count:,} rows, {step.seconds:.1f} s"
+        facts = (
+            "" if step.row_count is None else f", {_count(step.row_count)}, {step.seconds:.1f} s"
+        )
         tree = Tree(
             Text.assemble(
                 (step.id, "bold"), (f"  {step.op}{facts}\n", "dim"), _plain(step.summary, "cyan")
@@ -170,7 +172,7 @@ class Rows:
         for row in cells:
             table.add_row(*row[: len(table.columns)])
         yield table
-        count = f"{result.row_count:,} row{'s' * (result.row_count != 1)}"
+        count = _count(result.row_count)
         hidden = list(zip(result.columns, result.types, strict=True))[len(table.columns) :]
         note = f"{len(cells):,} of {count}" if len(cells) < result.row_count else count
         more = f"; more columns: {', '.join(f'{n} {k}' for n, k in hidden)}" if hidden else ""
@@ -231,6 +233,10 @@ def _profile(profile: TableProfile) -> Group:
     return Group(
         title, _grid(["column", "type", "nulls", "distinct", "range", "frequent"], rows), Text()
     )
+
+
+def _count(rows: int) -> str:
+    return f"{rows:,} row{'s' * (rows != 1)}"
 
 
 def _table() -> Table:

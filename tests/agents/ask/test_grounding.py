@@ -130,9 +130,9 @@ def test_rules_leave_real_differences_alone():
 @pytest.fixture
 def club():
     Store("sqlite", "club.sqlite").sql(
-        "create table teams (id integer primary key, name text, budget int)",
+        "create table teams (id integer primary key, name text, budget int, ground text)",
         "create table players (id integer primary key, name text, age int, team_id references teams)",
-        "insert into teams values (1, 'Owls', 10), (2, 'Bats', 20), (3, 'Elks', 60)",
+        "insert into teams values (1, 'Owls', 10, ''), (2, 'Bats', 20, ''), (3, 'Elks', 60, 'Oulu Park')",
         "insert into players values (1, 'Ada', 20, 1), (2, 'Bo', 30, 1), (3, 'Cy', 20, 2)",
     )
     return "club.sqlite"
@@ -162,6 +162,13 @@ def club():
             "team_name FROM teams WHERE team_id NOT IN (SELECT team_id FROM players)",
             [("Elks",)],
         ),
+        (
+            "Name the teams with no player of age 30.",
+            "team_name FROM t WHERE player_id NOT IN (SELECT player_id FROM t WHERE age = 30)",
+            [("Bats",), ("Elks",)],
+        ),
+        ("The age of the player Bo?", "age FROM players WHERE name = 'Bo'", [(30,)]),
+        ("The budget of the team from Oulu?", "budget FROM teams WHERE name = 'Oulu'", [(60,)]),
         (
             "Name the teams with players of both age 20 and 30.",
             "team_name FROM t WHERE age = 20 AND age = 30",

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from lakewright.agents.queries import mend as shared
 from lakewright.agents.queries.evidence import Evidence
+from lakewright.core.names import unused
 from lakewright.core.pushdown import conjuncts
 
 COUNTS = r"how many|number of|count|amount of|how often|frequency"
@@ -169,11 +172,49 @@ def intersect_what_no_one_row_can_be(tree: exp.Expression, evidence: Evidence) -
         where.set("this", exp.or_(*sides))
 
 
+def look_inside_longer_values(tree: exp.Expression, evidence: Evidence) -> None:
+    """``street = 'Elm'``, where no value is 'Elm' and some are like '12 Elm Row'."""
+    for equality in list(tree.find_all(exp.EQ)):
+        column, text = equality.this, equality.expression
+        if (
+            isinstance(column, exp.Column)
+            and text.is_string
+            and re.fullmatch(r"[\w .,'-]{3,}", text.name)
+        ):
+            holders = {
+                name: values
+                for table in evidence.tables
+                for name, values in zip(table.columns, table.rows.to_arrow().columns, strict=True)
+                if table.is_complete
+                and pa.types.is_string(values.type)
+                and pc.any(
+                    pc.match_substring_regex(values, rf"\b\Q{text.name}\E\b", ignore_case=True)
+                ).as_py()
+            }
+            if holders and not any(
+                pc.any(pc.equal(v, text.name)).as_py() for v in holders.values()
+            ):
+                name = column.name if column.name in holders else next(iter(holders))
+                equality.replace(exp.column(name).ilike(f"%{text.name}%"))
+
+
 def name_the_format_last(tree: exp.Expression, evidence: Evidence) -> None:
     """SQLite's strftime takes its format first, and DuckDB's last."""
     for call in tree.find_all(exp.TimeToStr):
         if call.this.is_string and "%" in call.this.name:
             call.args["this"], call.args["format"] = call.args["format"], call.this
+
+
+def name_the_totals(tree: exp.Expression, evidence: Evidence) -> None:
+    taken = list(evidence.columns)
+    for item in list(tree.this.args.get("expressions") or []):
+        if isinstance(item, exp.AggFunc):
+            taken.append(
+                unused(
+                    "_".join([item.key, *(c.name for c in item.find_all(exp.Column))][:2]), taken
+                )
+            )
+            item.replace(exp.alias_(item.copy(), taken[-1]))
 
 
 def _totals(node: exp.Expr, select: exp.Select) -> list[exp.AggFunc]:
@@ -184,6 +225,7 @@ RULES = (
     read_only_the_view,
     shared.spell_columns_as_they_are,
     shared.spell_values_as_they_are,
+    look_inside_longer_values,
     name_the_format_last,
     test_totals_after_grouping,
     take_the_row_with_the_extreme,
@@ -191,4 +233,5 @@ RULES = (
     group_by_what_is_selected,
     leave_out_totals_that_only_rank,
     intersect_what_no_one_row_can_be,
+    name_the_totals,
 )

@@ -10,6 +10,7 @@ from sqlglot import exp
 from lakewright.agents.ask.small.choosing import ASKING_WORDS
 from lakewright.agents.queries import doubts as shared
 from lakewright.agents.queries.doubts import Doubt, Trial
+from lakewright.core.types import family
 
 _EXTREME = r"\w+est|most|least|max\w*|min\w*|top|bottom|first|last|main|latest|best|worst"
 _DENIAL = r"not|no|never|without|\w+n't|except|neither|nor|other than|exclud\w+|missing|unknown"
@@ -22,6 +23,8 @@ _OPERATIONS = (
         r"most (?!than)\w+|fewest",
         rf"{_EXTREME}|\d+|any|all",
     ),
+    ("a maximum", (exp.Max,), None, r"\w+est|most|max\w*|top|last|any|all"),
+    ("a minimum", (exp.Min,), None, r"\w+est|least|min\w*|bottom|first|any|all"),
     ("a range", (exp.Between,), None, r"between|from|range|during|within|in \d+"),
     ("an order", (exp.Order,), r"sort\w*|order(?:ed)? by|alphabetical\w*|(?:a|de)scending", r"\w+"),
     (
@@ -66,12 +69,9 @@ def operations_match(trial: Trial) -> Iterator[Doubt]:
             yield Doubt(1, f"the question seems to ask for {what}")
     if says("each|per") and tree.find(exp.AggFunc) and not tree.find(exp.Group):
         yield Doubt(1, "the question seems to ask for a row for each")
-    is_figure = any(item.find(exp.AggFunc) for item in tree.args.get("expressions") or [])
-    if (
-        re.match(r"(?i)count\b|how many", trial.evidence.text)
-        and not is_figure
-        and trial.rows.count != 1
-    ):
+    has_figure = any(family(kind) == "number" for kind in trial.rows.schema.types)
+    is_listing = not tree.find(exp.AggFunc) and trial.rows.count != 1 and not says("each|per")
+    if says("how many|count the") and (is_listing or not has_figure):
         yield Doubt(1, "the question seems to ask for a number")
 
 

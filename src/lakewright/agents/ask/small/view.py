@@ -72,11 +72,39 @@ class View:
     def joined(self, tree: exp.Expression) -> exp.Expression:
         """The same query over the real tables."""
         tree = tree.copy()
+        self._exclude_by_own_key(tree)
         for select in list(tree.find_all(exp.Select)):
             source = select.args.get("from_")
             if source and isinstance(source.this, exp.Table):
                 self._join(select)
         return tree
+
+    def _exclude_by_own_key(self, tree: exp.Expression) -> None:
+        """In "authors with no crime book", it is authors that are left out, and not their books."""
+        subject = self.tables[0]
+        key = next(
+            (
+                n
+                for n in subject.columns
+                if (p := subject.profile.column(n)) and p.distinct == subject.profile.row_count
+            ),
+            None,
+        )
+        shown = [
+            c.name for item in tree.args.get("expressions") or [] for c in item.find_all(exp.Column)
+        ]
+        for test in (node.this for node in tree.find_all(exp.Not)):
+            inner = (
+                query.this
+                if isinstance(test, exp.In) and (query := test.args.get("query"))
+                else None
+            )
+            if key and isinstance(inner, exp.Select) and inner.selects == [test.this]:
+                is_childs = test.this.name in self.origins and test.this.name not in subject.columns
+                if is_childs and set(shown) <= set(subject.columns):
+                    inner.where(test.this.is_(exp.Null()).not_(), copy=False)
+                    inner.set("expressions", [exp.column(key)])
+                    test.set("this", exp.column(key))
 
     def _join(self, select: exp.Select) -> None:
         aliases = {item.alias.lower() for item in select.selects if item.alias}

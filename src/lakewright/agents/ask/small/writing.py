@@ -35,7 +35,7 @@ from lakewright.engine.record import Turn
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
 
-DRAWS = (0, 5)  # the likeliest reply, and then this many varied ones
+DRAWS = (0, 4)  # the likeliest reply, and then this many varied ones
 _EXAMPLES, _MOST_COLUMNS, _REPLY_TOKENS = 5, 22, 110
 _VOTE = 0.3  # how much doubt one more query with the same result makes up for
 _QUESTIONS = Path(__file__).with_name("questions.yaml")
