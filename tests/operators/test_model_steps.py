@@ -102,3 +102,10 @@ def test_llm_gives_a_typed_table_and_sends_back_a_wrong_one():
         plan(step("k", "llm", question="Moons?", columns={"moons": "integer"})), model=model
     )
     assert rows(record) == [(2,), (95,)] and record.usage.model_calls == 2
+
+
+def test_a_small_model_that_answers_in_a_sentence_is_understood_unless_it_wavers():
+    write("lakewright.toml", "embeddings = false")
+    model = Scripted("I would say it is Very good, overall.", "Very good or poor.", "No idea.")
+    record = judge(["a", "b"], model, {"mood": ["very_good", "poor"]})
+    assert rows(record) == [(0, "a", "very_good"), (1, "b", None)]

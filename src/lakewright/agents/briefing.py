@@ -22,8 +22,15 @@ from lakewright.core.values import json_rows
 Share = Literal["samples", "schema"]
 _SHORT_TYPES = {"text": "text", "instant": "timestamp", "nested": "json"}
 _CATEGORIES, _RESULT_ROWS, _COLUMN_VALUES = 6, 8, 100
-_QUOTING = ("sql_failed", "python_failed", "tool_failed", "check_failed", "internal_error")
-_QUOTING += ("database_error", "unreadable_file", "unsupported_value")  # type: ignore[assignment]
+# Errors that are about a step's own text and names. Any other may quote a cell.
+_OF_THE_TEXT = (
+    r"bad_(?:id|python|reply|sql|step|tool\w*)|unknown_\w+|missing_column|not_read_only|empty_input"
+)
+_OF_THE_TEXT += r"|column_exists|over_budget|over_limit|sql_timeout|shipped_tool"
+_UNBOUND = (
+    r"The query failed\. (?:(?:Binder|Parser|Catalog) Error|no such (?:column|table|function)"
+    r"|(?:column|function|operator) [^\n]*does not exist|Unknown column)"
+)
 
 
 @dataclass(frozen=True)
@@ -132,8 +139,8 @@ class Briefing:
 
     def error(self, error: LakewrightError) -> str:
         """Errors from parsing and binding hold only names. Those from running may quote a cell."""
-        static = re.match(r"The query failed\. (?:Binder|Parser|Catalog) Error", error.message)
-        if self.share == "samples" or error.code not in _QUOTING or static:
+        is_static = re.fullmatch(_OF_THE_TEXT, error.code) or re.match(_UNBOUND, error.message)
+        if self.share == "samples" or is_static:
             return error.message[:1500]
         if error.code != "sql_failed":
             kinds = (

@@ -206,6 +206,9 @@ def _effects(record: Record) -> Text:
                 "python", "bold", f"{', '.join(coded)}: sandboxed, with only their inputs", "  "
             )
         )
+    if asking := [step.id for step in record.steps if step.op in ("llm", "llm_rows")]:
+        model = (record.plan or {}).get("model", "the default model")
+        writes.append(labelled("model", "bold", f"{', '.join(asking)}: sent to {model}", "   "))
     return Text("\n").join([*reads, *writes])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -62,6 +63,15 @@ def read(answer: Any, kind: Kind) -> Any:
     if not math.isfinite(float(text)) or (kind == "integer" and abs(number) >= 2**63):
         raise ValueError("out of range")
     return number
+
+
+def find(reply: str, kind: Kind) -> Any:
+    """The same for a reply in words, from a server that cannot hold a model to a pattern."""
+    with suppress(ValueError):
+        return read(reply.strip('". \n'), kind)
+    said = re.findall(rf"(?i)(?<!\w)({pattern(kind)})(?!\w)", reply.replace("_", " "))
+    (only,) = {read(match if isinstance(match, str) else match[0], kind) for match in said}
+    return only
 
 
 def read_row(answer: Any, columns: Mapping[str, Kind]) -> list[Any]:

@@ -117,9 +117,7 @@ class Judge:
             )
             try:
                 (reply,) = replies
-                values.append(
-                    answers.read(without_thinking(reply).removeprefix(opening).strip('". '), kind)
-                )
+                values.append(answers.find(without_thinking(reply).removeprefix(opening), kind))
             except ValueError:
                 return {}
         return {texts[0]: values}

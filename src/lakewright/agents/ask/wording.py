@@ -60,9 +60,8 @@ def worded(node: exp.Expr, negated: bool = False) -> str:
     if isinstance(node, exp.Column):
         is_test = isinstance(node.parent, exp.Where | exp.Connector | exp.Not)
         return node.name + " is true" * is_test
-    if isinstance(node, exp.EQ) and isinstance(node.this, exp.Column | exp.Cast | exp.Lower):
-        if (name := worded(node.this)) == worded(node.expression):
-            return f"{name} is the same"
+    if isinstance(node, exp.EQ) and (name := worded(node.this)) == worded(node.expression):
+        return f"{name} is the same"
     if word := _BETWEEN.get(kind):  # type: ignore[arg-type]
         return f"{worded(node.this)} {word} {worded(node.expression)}"
     if isinstance(node, exp.Sum) and node.this.name == ROW_COUNT:

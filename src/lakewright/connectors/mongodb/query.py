@@ -77,26 +77,32 @@ class _Collection:
         self._source, self._collection = source, db[name]
         self._limits: Any = {"maxTimeMS": int(deadline.seconds * 1000), "allowDiskUse": True}
         self._schema = Rows.write(sample, source.sample(name, source.preview_rows)).schema
-        said = {node.name.lower() for node in tree.find_all(exp.Identifier)}
-        self._types = self._field_types(said)
+        said = {part.name for column in tree.find_all(exp.Column) for part in column.parts}
+        said |= {
+            name.name for join in tree.find_all(exp.Join) for name in join.args.get("using") or []
+        }
+        spelling = {name.lower(): name for name in (*said, *self._schema.names)}
+        self._types = self._field_types(sorted({spelling[name.lower()] for name in said}))
         columns = dict.fromkeys([*self._schema.names, *self._types], "other")
         for field in self._schema:
             held, kind = self._types.get(field.name), family(field.type)
-            is_addressable = "." not in field.name and not field.name.startswith("$")
-            if is_addressable and held and any(held <= fit for fit in _BSON_TYPES.get(kind, [])):
+            if held and any(held <= fit for fit in _BSON_TYPES.get(kind, [])):
                 columns[field.name] = kind
         self.remote = Remote(exp.table_(name, quoted=True), columns, source.row_estimate(name) or 0)
 
-    def _field_types(self, said: set[str]) -> dict[str, set[str]]:
-        """The types of the fields that the query names, in every document. Only these few come back."""
-        pipeline: list[Record] = [
-            {"$project": {"field": {"$objectToArray": "$$ROOT"}}},
-            {"$unwind": "$field"},
-            {"$group": {"_id": "$field.k", "types": {"$addToSet": {"$type": "$field.v"}}}},
-            {"$match": {"$expr": {"$in": [{"$toLower": "$_id"}, {"$literal": sorted(said)}]}}},
-        ]
-        found = self._collection.aggregate(pipeline, **self._limits)
-        return {entry["_id"]: set(entry["types"]) - {"null"} for entry in found}
+    def _field_types(self, names: list[str]) -> dict[str, set[str]]:
+        """The types that these fields have in any document. Those in none are left out."""
+        names = list(filter(_is_addressable, names))
+        seen = {f"f{n}": {"$addToSet": {"$type": f"${name}"}} for n, name in enumerate(names)}
+        pipeline = [{"$group": {"_id": None, **seen}}]
+        found: Record = (
+            next(self._collection.aggregate(pipeline, **self._limits), {}) if names else {}
+        )
+        types = {
+            name: set(found.get(key, [])) - {"missing"}
+            for name, key in zip(names, seen, strict=True)
+        }
+        return {name: held - {"null"} for name, held in types.items() if held}
 
     def fetch(self, part: exp.Select, path: Path) -> Rows:
         where = part.args.get("where")
@@ -105,7 +111,7 @@ class _Collection:
         expected = pa.schema((name, self._type(name, part)) for name in names)
         if ROW_COUNT in names:
             pipeline += _totals(part)
-        elif not part.is_star and not any("." in n or n.startswith("$") for n in names):
+        elif not part.is_star and all(map(_is_addressable, names)):
             pipeline.append({"$project": dict.fromkeys(names, 1)})
         label = f"collection '{self._collection.name}'"
 
@@ -163,6 +169,10 @@ class _Collection:
         if isinstance(value, Decimal) or (isinstance(value, int) and abs(value) >= 2**63):
             return bson.Decimal128(Decimal(value)) if "decimal" in held else float(value)
         return value
+
+
+def _is_addressable(field: str) -> bool:
+    return bool(field) and "." not in field and not field.startswith("$")
 
 
 def _totals(part: exp.Select) -> list[Record]:
