@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from lakewright.api.building import build
     from lakewright.api.governing import audit, tools
     from lakewright.api.looking import peek, runs
+    from lakewright.api.notebooks import notebook
     from lakewright.api.plans import check, compile, copy, run
+    from lakewright.api.session import Session
     from lakewright.core.errors import (
         LakewrightError,
         ModelError,
@@ -30,6 +32,7 @@ __all__ = [
     "Plan",
     "PlanRefused",
     "Record",
+    "Session",
     "Unanswerable",
     "UsageError",
     "ask",
@@ -39,6 +42,7 @@ __all__ = [
     "compile",
     "copy",
     "evaluate",
+    "notebook",
     "peek",
     "run",
     "runs",
@@ -47,6 +51,8 @@ __all__ = [
 _MODULES = {
     "Plan": "plan.plan",
     "Record": "engine.record",
+    "Session": "api.session",
+    "notebook": "api.notebooks",
     "ask": "api.asking",
     "evaluate": "evaluation.running",
     "audit": "api.governing",
@@ -55,6 +61,14 @@ _MODULES = {
     "peek": "api.looking",
     "runs": "api.looking",
 }
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """``%load_ext lakewright`` adds the ``%%lakewright`` cell magic."""
+    write_cell = import_module("lakewright.magic").write_cell
+    shell.register_magic_function(
+        lambda line, cell: write_cell(shell, line, cell), "cell", "lakewright"
+    )
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ import lakewright
 from lakewright.evaluation.matching import same_table
 from tests.support.asking import sql, steps
 from tests.support.stores import Store
-from tests.support.tools import Responding, cli_json, failure, judged, write
+from tests.support.tools import Responding, Scripted, cli_json, failure, judged, write
 
 GOLD = [["a", 1], ["b", 2.5]]
 
@@ -85,3 +85,23 @@ def test_labels_are_scored():
     assert failure(lakewright.evaluate, "lables", ".").code == "unknown_kind"
     code, record = cli_json("eval", "sql", ".")
     assert (code, record["error"]["code"]) == (1, "bad_task")
+
+
+def test_notebooks_are_scored_by_their_data():
+    write("d.csv", "k,v\na,1\nb,2\na,4\n")
+    write("g.csv", "key,total\nb,2.0\na,5.0\n")
+    golds = [
+        {"kind": "table", "file": "g.csv"},
+        {"kind": "table", "file": "g.csv", "order_matters": True},
+        {"kind": "list", "value": [3, 2]},
+        {"kind": "scalar", "value": 7},
+    ]
+    task = {"id": "t", "inputs": [{"variable": "df", "file": "d.csv"}]}
+    write(
+        "tasks.jsonl",
+        json.dumps(task | {"steps": [{"intent": "Go.", "gold": gold} for gold in golds]}),
+    )
+    model = Scripted(*["df.groupby('k').v.sum()"] * 2, "df.shape", "df.nothing", small=False)
+    metrics = lakewright.evaluate("notebooks", ".", settings=["plain"], model=model).metrics
+    assert (metrics["accuracy"], metrics["error_rate"]) == (0.5, 0.25)
+    assert "{'k': 'a', 'v': 1}" in model.prompts[0] and "distinct" not in model.prompts[0]

@@ -17,7 +17,9 @@ from lakewright.catalog.profile import ColumnProfile
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.names import identifier, literal, quote
 from lakewright.core.readonly import is_reserved
+from lakewright.core.rows import Rows
 from lakewright.core.values import json_rows
+from lakewright.sandbox.reports import Column, Variable
 
 Share = Literal["samples", "schema"]
 _SHORT_TYPES = {"text": "text", "instant": "timestamp", "nested": "json"}
@@ -92,10 +94,23 @@ class Briefing:
         counted = table.rows.to_arrow()[name].drop_null().value_counts().to_pylist()
         return [entry["values"] for entry in sorted(counted, key=lambda e: -e["counts"])[:count]]
 
-    def holders(self, values: Mapping[str, list[str]]) -> str:
-        found = [f"{literal(v)} in {', '.join(c)}" for v, c in values.items() if len(v) <= 100]
-        is_shown = found and self.share == "samples"
-        return f"  values that the question may mean: {'; '.join(found[:10])}" if is_shown else ""
+    def holders(self, table: Table, values: Mapping[str, list[str]]) -> str:
+        """Each value that the question names, and the longer ones that hold it."""
+        found = []
+        for value, columns in list(values.items())[:10] if self.share == "samples" else ():
+            others = (
+                self.choices(table, columns[0], 1000)
+                if columns[0] in table.rows.schema.names
+                else []
+            )
+            longer = [
+                literal(v)
+                for v in map(str, others)
+                if value.lower() in v.lower() != value.lower() and len(v) <= 60
+            ]
+            also = f" (which also has {', '.join(longer[:6])})" * bool(longer and len(value) > 3)
+            found.append(f"{literal(value[:100])} in {', '.join(columns)}{also}")
+        return f"  values that the question may mean: {'; '.join(found)}" if found else ""
 
     def brief(
         self,
@@ -130,6 +145,32 @@ class Briefing:
                 hints.append(f"{plain_name(column.name)} has {', '.join(map(literal, examples))}")
         return "; ".join(hints)
 
+    def variable(self, variable: Variable, written: str) -> Variable:
+        """A notebook's variable, as far as it may be shown. A pivot makes labels of values, so
+        under ``schema`` only those that stand in ``written``, the sources and the code, are kept."""
+        if self.share == "samples":
+            return variable
+
+        def bare(columns: list[Column]) -> list[Column]:
+            known = (
+                c
+                for c in columns
+                if c.label == "None" or re.search(rf"['\"(\s]{re.escape(c.name)}['\"=]", written)
+            )
+            return [
+                Column(**c.model_dump(include={"label", "type", "nulls", "distinct", "mixed"}))
+                for c in known
+            ]
+
+        columns = {"columns": bare(variable.columns), "index": bare(variable.index)}
+        return variable.model_copy(update={"sample": [], **columns})
+
+    def output(self, text: str, rows: Rows, room: int) -> str:
+        if self.share == "schema":
+            return f"(a table of {rows.count:,} rows and {len(rows.schema)} columns)"
+        lines = text.splitlines()
+        return "\n".join(lines if len(lines) <= 14 else [*lines[:11], "...", lines[-1]])[:room]
+
     def examples(self, table: Table, column: str) -> str:
         """A few of a column's values, as Python would see them."""
         profile = table.profile.column(column)
@@ -156,6 +197,7 @@ class Briefing:
         if column.nulls == rows:
             return ["all NULL"]
         facts = [f"{column.nulls:,} NULL"] if column.nulls else []
+        facts += [f"{count:,} empty" for value, count in column.frequent if value == ""]
         if column.distinct is not None:
             facts.append("unique" if column.distinct == rows else f"{column.distinct:,} distinct")
         if self.share == "samples" and column.frequent and column.family != "bytes":

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 STOP_WORDS = frozenset(
     """a an the and or of to in into on at as by for from with is are was were be been it its this
@@ -57,6 +58,28 @@ def mentions(names: Sequence[str], text: Sequence[str]) -> dict[str, list[range]
         n: [s for s in places if not any(set(s) < o for o in every)] for n, places in found.items()
     }
     return {name: places for name, places in kept.items() if places}
+
+
+def near(name: str, known: Iterable[str]) -> str | None:
+    """The one name that this must mean. ``q1_sales`` is never taken for ``q2_sales``."""
+    known = list(known)
+
+    def plain(text: str) -> str:
+        return "".join(words(text))
+
+    def is_slip(other: str) -> bool:
+        is_close = difflib.SequenceMatcher(None, plain(name), plain(other)).ratio() >= 0.88
+        same_start = plain(name)[:2] == plain(other)[:2]  # unpaid and paid, min and max
+        return is_close and same_start and re.findall(r"\d+", name) == re.findall(r"\d+", other)
+
+    tests: tuple[Callable[[str], bool], ...] = (
+        lambda other: other == name,
+        lambda other: other.lower() == name.lower(),
+        lambda other: plain(other) == plain(name),
+        is_slip,
+    )
+    found = next(filter(None, (set(filter(test, known)) for test in tests)), set())
+    return found.pop() if len(found) == 1 else None
 
 
 def rank(query: Sequence[str], documents: Sequence[Sequence[str]]) -> list[tuple[int, float]]:

@@ -16,9 +16,9 @@ from rich.tree import Tree
 
 from lakewright.catalog.catalog import TableProfile
 from lakewright.core.yaml import to_yaml
-from lakewright.engine.record import Answer, Record, Result, StepRecord
+from lakewright.engine.record import Answer, CellRecord, Record, Result, StepRecord
 
-_ROWS = 20
+_ROWS, _CELL_ROWS = 20, 10
 _CELL_WIDTH = 40
 
 
@@ -31,6 +31,8 @@ def report(
             yield from [labelled("asked", "cyan", turn.question.message)] if turn.question else []
             yield labelled("said", "cyan", turn.text)
     ran = any(step.status != "planned" for step in record.steps)
+    if record.cells:
+        return
     if record.answer and record.steps:
         yield from _answer(record, record.answer, max_rows, in_full)
         return
@@ -49,6 +51,20 @@ def report(
         return
     if record.result and (ran or not record.previews):
         yield Rows(record.result, _ROWS if max_rows is None else max_rows)
+
+
+def cell(number: int, made: CellRecord, max_rows: int | None) -> Group:
+    memory = f", peak memory {made.peak_megabytes:,} MB" if made.peak_megabytes else ""
+    return Group(
+        _plain(f"{number}. {made.intent}" + (f" ({made.reading})" if made.reading else ""), "bold"),
+        _plain(made.code, "cyan"),
+        *(
+            [Rows(made.result, _CELL_ROWS if max_rows is None else max_rows)]
+            if made.result.columns
+            else []
+        ),
+        Text(f"{made.seconds:.3f} s, {made.cpu_seconds:.3f} s of CPU{memory}\n", "dim"),
+    )
 
 
 def _answer(
@@ -120,11 +136,17 @@ def ending(record: Record) -> Text | None:
         )
         for p in record.published
     ]
-    lines += [_plain(f"Saved {file}") for file in record.files if not record.error]
+    lines += [_plain(f"Saved {file}") for file in record.files if record.cells or not record.error]
     lines += [_plain(f"Saved the new tool {file}") for file in record.new_tools]
     problems = record.problems or ([record.error] if record.error else [])
     label = record.status if record.status in ("refused", "unanswerable") else "error"
     lines += [labelled(label, "bold red", str(problem)) for problem in problems]
+    if record.error and record.cells and record.conversation:
+        lines.append(
+            _plain(
+                f"To resume after cell {len(record.cells)}: lakewright notebook --continue {record.run_id}"
+            )
+        )
     for question in record.questions:
         lines.append(labelled("question", "bold cyan", question.message))
         lines.append(

@@ -6,18 +6,15 @@ import atexit
 import gc
 import os
 import sys
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import lakewright
+from lakewright.cli import agents
 from lakewright.cli import options as o
-
-if TYPE_CHECKING:
-    from lakewright.cli.terminal import Terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -25,12 +22,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-def _terminal(as_json: bool, max_rows: int | None = None) -> Terminal:
-    from lakewright.cli.terminal import Terminal
-
-    return Terminal(as_json, max_rows)
 
 
 def _print_version(wanted: bool) -> None:
@@ -50,122 +41,8 @@ def about(
     """Turn plain language into data work that you can read, check and run again."""
 
 
-@app.command()
-def build(
-    request: Annotated[
-        str, Argument(metavar="REQUEST", help="What to build, or @FILE.", show_default=False)
-    ] = "",
-    source: Annotated[
-        list[str] | None, Option(metavar="LOC", help="A source, beside those in the request.")
-    ] = None,
-    spec: Annotated[
-        Path | None, Option(metavar="YAML", help="Tables to build, such as dbt's schema.yml.")
-    ] = None,
-    answer: o.Answers = None,
-    yes: Annotated[
-        bool, Option("--yes", "-y", help="Run the plan without asking for approval.")
-    ] = False,
-    save: o.Save = None,
-    continue_: o.Continue = None,
-    model: o.Model = None,
-    share: o.Share = None,
-    overwrite: o.Overwrite = False,
-    allow_unconfined: o.Unconfined = False,
-    verify: o.Verify = "totals",
-    env: o.Env = None,
-    max_rows: o.MaxRows = None,
-    as_json: o.Json = False,
-) -> None:
-    """Build a pipeline from a request in plain language."""
-    with _terminal(as_json, max_rows) as terminal:
-        record = lakewright.build(
-            o.text_or_file(request),
-            sources=source or [],
-            spec=spec,
-            answers=answer or [],
-            yes=yes,
-            save=save,
-            overwrite=overwrite,
-            allow_unconfined=allow_unconfined,
-            verify=verify,
-            model=model,
-            share=share,
-            continue_=continue_,
-            env=env,
-            max_rows=max_rows,
-            ask=terminal.ask,
-            approve=terminal.approve,
-            progress=terminal.progress,
-        )
-        terminal.show(record)
-
-
-@app.command()
-def ask(
-    question: Annotated[
-        str,
-        Argument(
-            metavar="[QUESTION]",
-            help="Or @FILE. With none, a conversation starts.",
-            show_default=False,
-        ),
-    ] = "",
-    source: Annotated[
-        list[str] | None,
-        Option(metavar="LOC", help="A path, a URL or conn:NAME. Give one for each source."),
-    ] = None,
-    planner: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="auto (the default), iterative, tree, tree-outer-first, tree-reasoning or cascade.",
-        ),
-    ] = None,
-    tools: Annotated[str | None, Option(metavar="A,B", help="Plan with only these tools.")] = None,
-    plan_only: Annotated[bool, Option("--plan-only", help="Stop at the plan, for review.")] = False,
-    save: o.Save = None,
-    answer: o.Answers = None,
-    continue_: o.Continue = None,
-    model: o.Model = None,
-    stronger_model: Annotated[
-        str | None, Option(metavar="NAME", help="The model that auto escalates to.")
-    ] = None,
-    linker_model: Annotated[
-        str | None, Option(metavar="NAME", help="A cheaper model, to link cascade's steps.")
-    ] = None,
-    share: o.Share = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Let --save replace a file that is no plan.")
-    ] = False,
-    env: o.Env = None,
-    max_rows: o.MaxRows = None,
-    as_json: o.Json = False,
-) -> None:
-    """Answer a question from databases, files and documents."""
-    with _terminal(as_json, max_rows) as terminal:
-        asking = partial(
-            lakewright.ask,
-            sources=source or [],
-            planner=planner,
-            tools=tools,
-            plan_only=plan_only,
-            save=save,
-            overwrite=overwrite,
-            model=model,
-            stronger_model=stronger_model,
-            linker_model=linker_model,
-            share=share,
-            env=env,
-            max_rows=max_rows,
-            ask=terminal.ask,
-            progress=terminal.progress,
-        )
-        if question or answer or as_json:
-            terminal.show(
-                asking(o.text_or_file(question), answers=answer or [], continue_=continue_)
-            )
-        else:
-            terminal.converse(lambda text, last: asking(text, continue_=last or continue_))
+for name, command in agents.COMMANDS.items():
+    app.command(name)(command)
 
 
 @app.command()
@@ -187,7 +64,7 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Run a saved plan."""
-    with _terminal(as_json, max_rows) as terminal:
+    with o.terminal(as_json, max_rows) as terminal:
         record = lakewright.run(
             plan,
             on=on,
@@ -207,7 +84,7 @@ def run(
 @app.command()
 def check(plan: o.PlanFile, env: o.Env = None, as_json: o.Json = False) -> None:
     """Check a plan, and say what it reads and writes."""
-    with _terminal(as_json) as terminal:
+    with o.terminal(as_json) as terminal:
         terminal.show(lakewright.check(plan, env=env))
 
 
@@ -236,14 +113,14 @@ def copy(
     as_json: o.Json = False,
 ) -> None:
     """Copy a table, with no model."""
-    with _terminal(as_json, max_rows) as terminal:
+    with o.terminal(as_json, max_rows) as terminal:
         record = lakewright.copy(
             source,
             destination,
             table=table,
             as_=as_,
             mode=mode,
-            key=[name.strip() for names in key or [] for name in names.split(",")],
+            key=o.listed(key),
             cursor=cursor,
             lookback=int(lookback) if lookback and lookback.isdigit() else lookback,
             to_options=o.connector_options(to_option, "--to-option"),
@@ -267,7 +144,7 @@ def peek(
     as_json: o.Json = False,
 ) -> None:
     """Show a source's tables, or one table's profile and first rows."""
-    with _terminal(as_json, max_rows) as terminal:
+    with o.terminal(as_json, max_rows) as terminal:
         record = lakewright.peek(
             source,
             table=table,
@@ -292,7 +169,7 @@ def compile(
     as_json: o.Json = False,
 ) -> None:
     """Compile a plan for Kubeflow Pipelines."""
-    with _terminal(as_json) as terminal:
+    with o.terminal(as_json) as terminal:
         terminal.show(
             lakewright.compile(
                 plan, out, image=image, env=env, allow_unconfined=allow_unconfined, verify=verify
@@ -307,7 +184,7 @@ def runs(
     as_json: o.Json = False,
 ) -> None:
     """List past runs, or show one."""
-    with _terminal(as_json, max_rows) as terminal:
+    with o.terminal(as_json, max_rows) as terminal:
         if run_id:
             terminal.show(lakewright.runs(run_id), in_full=True)
         else:
@@ -321,55 +198,15 @@ def tools(
     as_json: o.Json = False,
 ) -> None:
     """List the tools, show one's source, or remove one of the project's own."""
-    with _terminal(as_json, sys.maxsize) as terminal:
+    with o.terminal(as_json, sys.maxsize) as terminal:
         terminal.show(lakewright.tools(action, name))
 
 
 @app.command()
 def audit(max_rows: o.MaxRows = None, as_json: o.Json = False) -> None:
     """Show who ran which plan, what it wrote, and what went to which model."""
-    with _terminal(as_json, max_rows) as terminal:
+    with o.terminal(as_json, max_rows) as terminal:
         terminal.show(lakewright.audit(max_rows=max_rows))
-
-
-@app.command("eval")
-def evaluate(
-    kind: Annotated[str, Argument(metavar="KIND", help="sql or labels.")],
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder with tasks.jsonl.")],
-    sample: Annotated[
-        int | None, Option(min=0, metavar="N", help="This many questions, or rows of each task.")
-    ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Which sample.")] = 0,
-    planner: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A planner, or plain. Give several to compare them."),
-    ] = None,
-    unanswerable: Annotated[
-        int | None,
-        Option(
-            min=0, metavar="N", help="This many such questions too; by default a fifth of --sample."
-        ),
-    ] = None,
-    journal: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep each score here, and resume from it.")
-    ] = None,
-    model: o.Model = None,
-    as_json: o.Json = False,
-) -> None:
-    """Score a model on tasks that have gold answers."""
-    with _terminal(as_json) as terminal:
-        record = lakewright.evaluate(
-            kind,
-            folder,
-            sample=sample,
-            seed=seed,
-            planners=[name.strip() for names in planner or [] for name in names.split(",")],
-            unanswerable=unanswerable,
-            journal=journal,
-            model=model,
-            progress=terminal.progress,
-        )
-        terminal.show(record)
 
 
 def _tune() -> None:
@@ -388,5 +225,5 @@ def main() -> None:
     try:
         sys.exit(app(prog_name="lakewright", standalone_mode=False))
     except typer.TyperException as error:  # with --json, even wrong usage is one JSON object
-        _terminal(as_json=True).fail(lakewright.UsageError("usage", error.format_message()))
+        o.terminal(as_json=True).fail(lakewright.UsageError("usage", error.format_message()))
         sys.exit(2)

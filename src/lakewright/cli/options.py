@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from lakewright.core.disk import read_text
 from lakewright.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from lakewright.cli.terminal import Terminal
 
 PlanFile = Annotated[Path, Argument(metavar="PLAN", help="A plan's YAML file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object; progress goes to stderr.")]
@@ -45,6 +49,17 @@ ReadOptions = Annotated[
 ]
 
 
+def terminal(as_json: bool, max_rows: int | None = None) -> Terminal:
+    from lakewright.cli.terminal import Terminal
+
+    return Terminal(as_json, max_rows)
+
+
+def listed(items: list[str] | None) -> list[str]:
+    """Of an option that may be repeated, or hold several names with commas between."""
+    return [name.strip() for names in items or [] for name in names.split(",")]
+
+
 def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
     for item in items or []:
         if "=" not in item:
@@ -71,10 +86,4 @@ def text_or_file(request: str) -> str:
     """A long request may be given as @FILE."""
     if not request.startswith("@"):
         return request
-    try:
-        data = Path(request[1:]).read_bytes()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise UsageError(
-            "missing_file", f"{request[1:]} cannot be read as text: {error}."
-        ) from None
+    return read_text(Path(request[1:]))

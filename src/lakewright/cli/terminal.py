@@ -33,6 +33,7 @@ class Terminal:
         self._err = Console(highlight=False, markup=False, stderr=True, soft_wrap=True)
         self._interactive = bool(sys.stdin and sys.stdin.isatty()) and not as_json
         self._plan_shown = False
+        self._cells_shown = 0
         self._lock = threading.Lock()
         self._tasks: dict[str, TaskID] = {}
         self._said: dict[str, str] = {}
@@ -110,11 +111,21 @@ class Terminal:
         if failure and not self._interactive:
             raise typer.Exit(failure.exit_code)
 
+    def next_intent(self, record: Record, failure: LakewrightError | None) -> str:
+        """Show what came of the last intent, and ask for another."""
+        self._pause()
+        self._show_cells(record)
+        self._warn(record)
+        if failure:
+            self._err.print(display.labelled("error", "bold red", str(failure)))
+        return self._prompt("What next? An empty line ends the notebook.")
+
     def show(self, record: Record, in_full: bool = False) -> None:
         self._pause()
         if self._as_json:
             print(json.dumps(record.to_json(), allow_nan=False))
             return
+        self._show_cells(record)
         for part in display.report(record, self._max_rows, in_full, self._plan_shown):
             self._out.print(part)
         self._warn(record)
@@ -136,6 +147,11 @@ class Terminal:
         if error.record is None:
             note_failure(Record(command=" ".join(sys.argv[1:2])), error)
         self.show(error.record)
+
+    def _show_cells(self, record: Record) -> None:
+        for number, cell in list(enumerate(record.cells, 1))[self._cells_shown :]:
+            self._out.print(display.cell(number, cell, self._max_rows))
+        self._cells_shown = len(record.cells)
 
     def _warn(self, record: Record) -> None:
         for warning in map(str, record.warnings):

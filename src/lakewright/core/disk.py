@@ -7,6 +7,8 @@ import shutil
 import uuid
 from pathlib import Path
 
+from lakewright.core.errors import UsageError
+
 
 def write_text(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
@@ -30,3 +32,12 @@ def replace(draft: Path, path: Path) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def read_text(path: Path) -> str:
+    """A short file that a person wrote, with whichever mark their editor put first."""
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError("missing_file", f"{path} cannot be read as text: {error}.") from None

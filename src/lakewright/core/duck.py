@@ -99,6 +99,10 @@ def register(duck: Duck, name: str, rows: Rows) -> list[str]:
         duck.register(name, dataset.dataset(rows.path, format="ipc"))
     else:
         duck.register(name, rows.to_arrow().rename_columns(columns))
+    if "." in name:  # a notebook's output, which SQL reads as step.name
+        step, _, output = map(names.quote, name.partition("."))
+        duck.execute(f"create schema if not exists {step}")
+        duck.execute(f"create view {step}.{output} as from {names.quote(name)}")
     return columns
 
 

@@ -20,6 +20,20 @@ BATCH_ROWS = 65_536
 Batches = Iterator[pa.RecordBatch]
 
 
+def output_file(name: str) -> str:
+    """In a step's folder: one of its named outputs or, for "", its own table."""
+    return f"{name}.output.arrow" if name else "rows.arrow"
+
+
+def step_of(reference: str) -> str:
+    """The step in ``step`` or ``step.output``."""
+    return reference.partition(".")[0]
+
+
+def rows_at(folder: Path, reference: str) -> Path:
+    return folder / output_file(reference.partition(".")[2])
+
+
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_pylist([], schema=schema)
 

@@ -19,7 +19,7 @@ from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location, locate
 from lakewright.core.progress import Event, Progress, silent
-from lakewright.core.rows import Rows
+from lakewright.core.rows import Rows, output_file, rows_at
 from lakewright.core.secrets import redact
 from lakewright.core.settings import Settings
 from lakewright.models import choose_model
@@ -30,7 +30,7 @@ from lakewright.operators.step import Context, CursorMove, Place, Staged, Step
 from lakewright.plan.plan import Plan, Value
 from lakewright.sandbox.sandbox import Sandbox
 
-ROWS = "rows.arrow"
+ROWS = output_file("")
 REPORT = "step.json"
 
 
@@ -123,7 +123,7 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
     try:
         for path in inputs.values():
             context.cursors |= Report.read(path).cursors
-        tables = {name: Rows.open(path / ROWS) for name, path in inputs.items()}
+        tables = {name: Rows.open(rows_at(path, name)) for name, path in inputs.items()}
         report.row_count = _run(step, tables, context).at(folder / ROWS).count
         report.cursors, report.staged = context.cursors, context.staged
         report.set_aside = context.set_aside

@@ -14,11 +14,11 @@ from pydantic import BaseModel, Field, PrivateAttr
 from lakewright.catalog.catalog import TableProfile
 from lakewright.core import disk
 from lakewright.core.errors import LakewrightError, Notice
-from lakewright.core.rows import Rows
+from lakewright.core.rows import Rows, rows_at, step_of
 from lakewright.core.secrets import redact
 from lakewright.core.types import type_name
 from lakewright.core.values import json_rows, strict_json
-from lakewright.engine.job import ROWS, Report
+from lakewright.engine.job import Report
 from lakewright.engine.publish import Publication, Published
 from lakewright.models.protocol import Exchange, Usage
 from lakewright.operators.step import Step
@@ -94,6 +94,17 @@ class Answer(BaseModel):
     model_columns: list[str] = []  # of the result: those that a model made
 
 
+class CellRecord(BaseModel):
+    intent: str
+    code: str
+    result: Result
+    reading: str | None = None  # the one taken, if the intent had several
+    index_columns: int = 0  # of the result, those that were its index
+    seconds: float
+    cpu_seconds: float
+    peak_megabytes: int | None  # of the process that ran it
+
+
 class Conversation(BaseModel):
     """All that ``--continue`` needs. Passwords have already become references."""
 
@@ -132,6 +143,7 @@ class Record(BaseModel):
     exchanges: list[Exchange] = []
     conversation: Conversation | None = None
     answer: Answer | None = None
+    cells: list[CellRecord] = []
     metrics: dict[str, Any] | None = None  # of `eval`
 
     _folder: Path | None = PrivateAttr(None)
@@ -167,7 +179,10 @@ class Record(BaseModel):
     def rows(self, step: str | None = None) -> Rows:
         if step is None and self.plan:
             step = self.plan.get("output") or self.plan["steps"][-1]["id"]
-        if self._folder is None or not (path := self.steps_folder / str(step) / ROWS).exists():
+        if (
+            self._folder is None
+            or not (path := rows_at(self.steps_folder / step_of(str(step)), str(step))).exists()
+        ):
             what = f"step '{step}'" if step else "this command"
             message = f"No rows are kept for {what}: it did not run, or its record was pruned."
             raise LakewrightError("no_result", message)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
+from lakewright.core.rows import step_of
 from lakewright.engine.job import Job, Report, Run, announce, run_job
 from lakewright.engine.publish import publish
 from lakewright.engine.record import Record
@@ -23,14 +24,14 @@ def run_locally(plan: Plan, run: Run, record: Record) -> None:
 
 def run_steps(plan: Plan, run: Run, folder: Path, finished: Callable[[Report], None]) -> None:
     """Run independent steps side by side. The first failure stops the rest."""
-    order = graphlib.TopologicalSorter({step.id: step.inputs for step in plan.steps})
+    order = graphlib.TopologicalSorter({step.id: step.needs for step in plan.steps})
     order.prepare()
     running: set[Future[Report]] = set()
     with ThreadPoolExecutor(run.settings.limits.workers, "step") as pool:
         try:
             while order.is_active():
                 for step in map(plan.step, order.get_ready()):
-                    inputs = {name: folder / name for name in step.inputs}
+                    inputs = {name: folder / step_of(name) for name in step.inputs}
                     running.add(
                         pool.submit(run_job, Job.of(plan, step), run, inputs, folder / step.id)
                     )

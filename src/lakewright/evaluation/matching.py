@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 Column = list[Any]
-_DIGITS = 6  # significant ones, of a number that is not whole
 
 
 def same_table(
@@ -16,12 +15,14 @@ def same_table(
     gold: Sequence[Sequence[Any]],
     ordered: bool,
     checked: Sequence[int] | None = None,
+    digits: int = 6,  # significant ones, of a number that is not whole
 ) -> bool:
     """With ``checked``, only those gold columns must be found, and the result may have more."""
     if len(result) != len(gold) or not gold:
         return len(result) == len(gold)
     ours, theirs = (
-        [list(map(cell, column)) for column in zip(*rows, strict=True)] for rows in (result, gold)
+        [[_cell(value, digits) for value in column] for column in zip(*rows, strict=True)]
+        for rows in (result, gold)
     )
     if checked:
         theirs = [theirs[position] for position in checked]
@@ -44,7 +45,7 @@ def _pairings(
                 yield from _pairings(ours, theirs, [*used, position], form)
 
 
-def cell(value: Any) -> Any:
+def _cell(value: Any, digits: int) -> Any:
     """A number is the same whether it is held as text, an integer or a float."""
     try:
         number = float(value)
@@ -52,4 +53,4 @@ def cell(value: Any) -> Any:
         return value if value is None else str(value)
     if not math.isfinite(number):
         return str(number)
-    return number if number.is_integer() else float(f"{number:.{_DIGITS}g}")
+    return number if number.is_integer() else float(f"{number:.{digits}g}")

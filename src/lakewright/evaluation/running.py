@@ -19,7 +19,7 @@ from lakewright.evaluation.sql import evaluate_sql
 from lakewright.evaluation.tasks import Setup
 from lakewright.models import choose_model
 
-KINDS = ("sql", "labels")
+KINDS = ("sql", "labels", "notebooks")
 
 
 def evaluate(
@@ -29,6 +29,7 @@ def evaluate(
     sample: int | None = None,
     seed: int = 0,
     planners: Sequence[str] = (),
+    settings: Sequence[str] = (),
     unanswerable: int | None = None,
     model: ModelLike = None,
     journal: PathLike | None = None,
@@ -57,6 +58,10 @@ def evaluate(
         )
         if kind == "sql":
             rows = evaluate_sql(setup, list(dict.fromkeys(planners)) or ["auto"], unanswerable)
+        elif kind == "notebooks":
+            from lakewright.evaluation.notebooks import evaluate_notebooks
+
+            rows = evaluate_notebooks(setup, list(dict.fromkeys(settings)) or ["default"])
         else:
             rows = evaluate_labels(setup)
         record.metrics = {

@@ -48,7 +48,7 @@ def compile_plan(
 ) -> str:
     _refuse_passwords(plan, settings)
     jobs = {step.id: Job.of(plan, step) for step in plan.steps}
-    order = list(graphlib.TopologicalSorter({s.id: s.inputs for s in plan.steps}).static_order())
+    order = list(graphlib.TopologicalSorter({s.id: s.needs for s in plan.steps}).static_order())
     loads = [load.id for load in plan.loads]
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -78,7 +78,7 @@ def compile_plan(
             nodes: dict[str, Any] = {}
             for number, job in enumerate(map(jobs.__getitem__, order), 1):
                 used = [*places(job.step), *filter(None, [job.cursor_kept_at])]
-                inputs = [nodes[name] for name in job.step.inputs]
+                inputs = [nodes[name] for name in job.step.needs]
                 name = f"step_{number}_{identifier(job.step.id)[:40]}".rstrip("_")
                 nodes[job.step.id] = add(name, job, used, inputs, shared)
             if loads:

@@ -1,11 +1,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Self
+
+from pydantic import model_validator
 
 from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Step
+from lakewright.core.settings import Strict
+from lakewright.operators.step import Context, Names, Step
 from lakewright.sandbox.job import Job
+
+
+class CodeCell(Strict):
+    intent: str | None = None
+    code: str
 
 
 class Python(Step):
@@ -13,19 +21,40 @@ class Python(Step):
     parameters are `params`, and the output is whatever the code puts in `result`."""
 
     op: str = "python"
-    code: str
+    code: str = ""
     rowwise: bool = False  # the author's word that each output row depends on one input row
+    cells: list[CodeCell] = []  # in place of `code`: a notebook, whose output is its last value
+    outputs: Names = []  # variables of the cells, which other steps read as `id.name`
 
     arity: ClassVar[tuple[int, int | None]] = (0, None)
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if bool(self.cells) == ("code" in self.model_fields_set):
+            raise ValueError("A python step has `code`, or a notebook's `cells`. Give one of them")
+        if self.outputs and not (self.cells and all(map(str.isidentifier, self.outputs))):
+            raise ValueError("`outputs` names variables that `cells` set. Correct or remove it")
+        return self
+
+    @property
+    def sources(self) -> list[str]:
+        return [cell.code for cell in self.cells] or [self.code]
+
+    def named_outputs(self) -> list[str]:
+        return self.outputs
 
     def is_rowwise(self) -> bool:
         return self.rowwise and len(self.inputs) == 1
 
     def summary(self) -> str:
-        return self.code.strip()
+        return "\n".join(code.strip() for code in self.sources)
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
-        paths = {name: str(rows.path.resolve()) for name, rows in inputs.items()}
-        return context.keep(
-            context.sandbox.run(Job(self.code, paths, dict(context.params)), context.folder)
+        paths, params = (
+            {name: str(rows.path.resolve()) for name, rows in inputs.items()},
+            dict(context.params),
         )
+        if not self.cells:
+            return context.keep(context.sandbox.run(Job(self.code, paths, params), context.folder))
+        job = Job.of_cells(self.sources, paths, arguments=params, outputs=self.outputs)
+        return context.sandbox.run_cells(job, context.folder)[1][""]

@@ -20,7 +20,7 @@ from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location
 from lakewright.core.names import quote
 from lakewright.core.readonly import parameters, parse_query
-from lakewright.core.rows import Batches, Rows
+from lakewright.core.rows import Batches, Rows, step_of
 from lakewright.core.settings import Settings, Strict
 from lakewright.models.chat import Chat
 from lakewright.sandbox.sandbox import Sandbox
@@ -113,6 +113,15 @@ class Step(Strict):
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         raise NotImplementedError
+
+    @property
+    def needs(self) -> list[str]:
+        """The steps that its inputs come from."""
+        return list(map(step_of, self.inputs))
+
+    def named_outputs(self) -> list[str]:
+        """Further tables of its own, which others read as `id.name`."""
+        return []
 
     def reads(self) -> list[Place]:
         return []

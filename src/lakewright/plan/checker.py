@@ -66,6 +66,7 @@ def ids_are_distinct_identifiers(review: Review) -> None:
 def inputs_exist(review: Review) -> None:
     plan = review.plan
     ids = [step.id for step in plan.steps]
+    ids += [f"{step.id}.{name}" for step in plan.steps for name in step.named_outputs()]
     for step in plan.steps:
         for name in (name for name in step.inputs if name not in ids):
             review.fault(
@@ -96,7 +97,7 @@ def inputs_suit_the_operator(review: Review) -> None:
 
 def no_cycle(review: Review) -> None:
     try:
-        graphlib.TopologicalSorter({step.id: step.inputs for step in review.plan.steps}).prepare()
+        graphlib.TopologicalSorter({step.id: step.needs for step in review.plan.steps}).prepare()
     except graphlib.CycleError as error:
         loop = error.args[1]
         message = f"The steps form a cycle: {' -> '.join(loop)}. Remove one of these inputs."
@@ -143,7 +144,8 @@ def code_is_whole_and_tools_fit(review: Review) -> None:
     for step in plan.steps:
         with review.blaming(step):
             if isinstance(step, Python):
-                parse_python(step.code)
+                for code in step.sources:
+                    parse_python(code)
                 for name in filter(keyword.iskeyword, step.inputs):
                     review.fault(
                         "bad_id", step, f"'{name}' cannot name a DataFrame. Rename that step."

@@ -99,7 +99,7 @@ class Plan(Strict):
         return next(step for step in self.steps if step.id == step_id)
 
     def consumers(self, step_id: str) -> list[Step]:
-        return [step for step in self.steps if step_id in step.inputs]
+        return [step for step in self.steps if step_id in step.needs]
 
     def until_loads(self, step_id: str) -> list[Step]:
         """The steps that a step's rows pass through, up to and including the first loads."""

@@ -9,11 +9,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as t
 
+_FLOAT_HOLDS = 10**15
+
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
     return pd.DataFrame(
         {name: _series(c) for name, c in zip(table.column_names, table.columns, strict=True)}
     )
+
+
+def to_usual_frame(table: pa.Table) -> pd.DataFrame:
+    """With the types that pandas code expects, wherever they hold every value."""
+    columns = zip(table.column_names, table.columns, strict=True)
+    return pd.DataFrame({name: _usual(column) for name, column in columns})
+
+
+def _usual(column: pa.ChunkedArray) -> pd.Series:
+    kind = column.type
+    if t.is_decimal(kind):
+        largest = pc.max(pc.abs(column)).as_py() or 0
+        if largest * 10**kind.scale < _FLOAT_HOLDS:  # through text, to the nearest float
+            return column.cast(pa.string()).cast(pa.float64()).to_pandas()
+    if t.is_date(kind):
+        return column.cast(pa.timestamp("us")).to_pandas()
+    if t.is_floating(kind) or (
+        (t.is_integer(kind) or t.is_boolean(kind)) and not column.null_count
+    ):
+        return column.to_pandas()
+    return pd.Series(column.to_pylist(), dtype=object) if t.is_nested(kind) else _series(column)
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:

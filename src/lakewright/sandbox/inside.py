@@ -19,10 +19,10 @@ import pandas as pd
 import pyarrow as pa
 
 from lakewright.core.values import as_text, json_text
-from lakewright.sandbox.frames import to_frame, to_table
-from lakewright.sandbox.job import ERROR_COLUMN, FAILURE, RESULT, Job
+from lakewright.sandbox.cells import run_cells
+from lakewright.sandbox.frames import to_frame, to_table, to_usual_frame
+from lakewright.sandbox.job import ERROR_COLUMN, FAILURE, SOURCE, Job, result_file
 
-_SOURCE = "<code>"
 _TYPES = {
     str: pa.string(),
     int: pa.int64(),
@@ -37,12 +37,12 @@ _TYPES = {
 
 def perform(job: Job) -> None:
     try:
-        _write(_batches(job))
+        _run(job)
     except BaseException as error:
         lines = [
             frame.lineno
             for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == _SOURCE
+            if frame.filename == SOURCE
         ]
         kind = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
         with open(FAILURE, "w", encoding="utf-8") as file:
@@ -53,27 +53,30 @@ def perform(job: Job) -> None:
     sys.stdout.flush()
 
 
-def _write(batches: Iterator[pa.RecordBatch]) -> None:
+def _write(batches: Iterator[pa.RecordBatch], output: str = "") -> None:
     first = next(batches)
-    with pa.ipc.new_stream(RESULT, first.schema) as writer:
+    with pa.ipc.new_stream(result_file(output), first.schema) as writer:
         writer.write_batch(first)
         for batch in batches:
             writer.write_batch(batch)
 
 
-def _batches(job: Job) -> Iterator[pa.RecordBatch]:
+def _run(job: Job) -> None:
     module = sys.modules["step"] = types.ModuleType("step")
-    names, readers = (
-        vars(module),
-        {name: pa.ipc.open_file(pa.OSFile(path)) for name, path in job.inputs.items()},
-    )
+    names = vars(module)
+    readers = {name: pa.ipc.open_file(pa.OSFile(path)) for name, path in job.inputs.items()}
     if not job.function:
         names |= {"pd": pd, "np": np, "params": job.arguments}
-        names |= {name: to_frame(reader.read_all()) for name, reader in readers.items()}
-    linecache.cache[_SOURCE] = (0, None, job.code.splitlines(True), _SOURCE)
-    exec(compile(job.code, _SOURCE, "exec", dont_inherit=True), names)
+        for name, reader in readers.items():
+            _bind(names, name, (to_usual_frame if job.cells else to_frame)(reader.read_all()))
+    linecache.cache[SOURCE] = (0, None, job.code.splitlines(True), SOURCE)
+    if job.cells:
+        for output, table in run_cells(job, names).items():
+            _write(_batches(table), output)
+        return
+    exec(compile(job.code, SOURCE, "exec", dont_inherit=True), names)
     if job.by_row:
-        yield from _by_row(names[job.function], next(iter(readers.values())), job)
+        _write(_by_row(names[job.function], next(iter(readers.values())), job))
         return
     if job.function:
         names["result"] = names[job.function](
@@ -83,8 +86,20 @@ def _batches(job: Job) -> Iterator[pa.RecordBatch]:
         raise NameError(
             "the code must set `result`" if not job.function else "the tool returned nothing"
         )
-    table = to_table(names["result"])
-    yield from table.to_batches(65_536) or [pa.RecordBatch.from_pylist([], table.schema)]
+    _write(_batches(to_table(names["result"])))
+
+
+def _bind(names: dict[str, Any], name: str, frame: pd.DataFrame) -> None:
+    """A notebook's named output is `step.name` here too."""
+    step, _, output = name.partition(".")
+    if output:
+        vars(names.setdefault(step, types.SimpleNamespace()))[output] = frame
+    else:
+        names[name] = frame
+
+
+def _batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
+    return iter(table.to_batches(65_536) or [pa.RecordBatch.from_pylist([], table.schema)])
 
 
 def _by_row(function: Callable[..., Any], reader: Any, job: Job) -> Iterator[pa.RecordBatch]:

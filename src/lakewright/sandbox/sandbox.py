@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
@@ -14,12 +16,24 @@ from typing import IO
 import pyarrow as pa
 
 from lakewright.core.errors import LakewrightError, over_limit
-from lakewright.core.rows import Batches, with_schema
+from lakewright.core.rows import Batches, Rows, output_file, with_schema
 from lakewright.core.settings import Limits
 from lakewright.sandbox import launch
-from lakewright.sandbox.job import CANNOT_CONFINE, FAILURE, JOB, PRINTED, RESULT, Caps, Job
+from lakewright.sandbox.job import (
+    CANNOT_CONFINE,
+    CELL,
+    FAILURE,
+    JOB,
+    PRINTED,
+    RESULT,
+    STATE,
+    Caps,
+    Job,
+    result_file,
+)
+from lakewright.sandbox.reports import CellReport
 
-_SHOWN_BYTES = 2000
+_SHOWN_BYTES, _REPORT_BYTES = 2000, 50_000_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,33 @@ class Sandbox:
     allow_unconfined: bool = False
 
     def run(self, job: Job, beside: Path) -> Batches:
+        with self._finished(job, beside) as folder:
+            yield from self._result(folder / RESULT)
+
+    def run_cells(self, job: Job, into: Path) -> tuple[CellReport, dict[str, Rows]]:
+        """The report on the last cell, and the named outputs with its value under "". These tables
+        and any saved state are left in ``into``."""
+        with self._finished(job, into) as folder:
+            tables = {
+                name: Rows.write(into / output_file(name), self._result(folder / result_file(name)))
+                for name in (*job.outputs, "")
+            }
+            with (
+                suppress(FileNotFoundError),
+                _open(folder / STATE) as state,
+                (into / STATE).open("wb") as copy,
+            ):
+                shutil.copyfileobj(state, copy)
+            try:
+                return CellReport.model_validate_json(_text(folder / CELL, _REPORT_BYTES)), tables
+            except ValueError:
+                raise LakewrightError(
+                    "python_failed", "The cell left no readable report."
+                ) from None
+
+    @contextmanager
+    def _finished(self, job: Job, beside: Path) -> Iterator[Path]:
+        """The folder of a job that has run without fault."""
         obstacle, limits = launch.obstacle(), self.limits
         if obstacle and not self.allow_unconfined:
             raise no_sandbox(obstacle)
@@ -42,13 +83,13 @@ class Sandbox:
         with tempfile.TemporaryDirectory(dir=beside, ignore_cleanup_errors=True) as scratch:
             folder = Path(scratch).resolve()
             (folder / JOB).write_text(json.dumps([asdict(job), asdict(caps)]))
-            ending = launch.launch(folder, caps, list(job.inputs.values()), self.cancelled)
+            ending = launch.launch(folder, caps, job.reads, self.cancelled)
             printed = _text(folder / PRINTED)
             if printed and ending.exit != CANNOT_CONFINE:
                 self.warn("printed", f"The code printed: {printed}")
             if failure := self._failure(job, ending, _text(folder / FAILURE, 20_000), printed):
                 raise failure
-            yield from self._result(folder / RESULT, output)
+            yield folder
 
     def _failure(
         self, job: Job, ending: launch.Ending, report: str, printed: str
@@ -94,7 +135,9 @@ class Sandbox:
             return LakewrightError("python_failed", message)
         return None
 
-    def _result(self, path: Path, most: int) -> Batches:
+    def _result(self, path: Path) -> Batches:
+        most = self.limits.python_output_megabytes * 1e6
+
         def checked(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
             size = 0
             for batch in reader:

@@ -103,7 +103,7 @@ def perform(folder: Path) -> None:
             from lakewright.sandbox import linux
 
             os.closerange(3, 1 << 16)
-            linux.confine([*caps.readable, *job.inputs.values()], str(folder))
+            linux.confine([*caps.readable, *job.reads], str(folder))
         status = 1
         np.random.seed()  # or every fork would draw the same numbers
         inside.perform(job)

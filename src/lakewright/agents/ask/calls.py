@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, Field
+from pydantic.fields import FieldInfo
 
 from lakewright.core.errors import UsageError, suggest
 from lakewright.core.settings import Settings
@@ -65,8 +66,16 @@ def specification(tool: str) -> str:
     """An operator's own docstring and parameters."""
     kind = operator(tool)
     fields = {name: field for name, field in kind.model_fields.items() if name not in SET_BY_CODE}
-    args = ", ".join(name + "?" * (not field.is_required()) for name, field in fields.items())
+    args = ", ".join(_parameter(name, field) for name, field in fields.items())
     inputs = {(0, 0): "no input", (2, 2): "two inputs", (1, None): "inputs"}.get(
         kind.arity, "one input"
     )
     return f"{tool} ({inputs}; args: {args or 'none'}): {' '.join((kind.__doc__ or '').split())}"
+
+
+def _parameter(name: str, field: FieldInfo) -> str:
+    choices = (
+        "|".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else ""
+    )
+    usual = choices or (field.default if isinstance(field.default, int) else "")
+    return name + "?" * (not field.is_required()) + (f"={usual}" if usual else "")

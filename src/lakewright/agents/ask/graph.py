@@ -13,10 +13,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lakewright.agents.ask.lake import SAMPLE_ROWS, Entry, Lake
-from lakewright.agents.ask.repairs import near
 from lakewright.catalog.catalog import TableProfile
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import profile_columns
+from lakewright.catalog.words import near
 from lakewright.connectors.protocol import Keys
 from lakewright.core.errors import LakewrightError, ModelError, Notice, suggest
 from lakewright.core.names import identifier, unused

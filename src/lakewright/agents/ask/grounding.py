@@ -10,8 +10,9 @@ from functools import cached_property
 from lakewright.agents.ask.joins import Joins
 from lakewright.agents.ask.lake import Entry, Lake
 from lakewright.agents.ask.notes import Saved
+from lakewright.agents.ask.repairs import key_form
 from lakewright.agents.briefing import Briefing
-from lakewright.catalog.links import Table
+from lakewright.catalog.links import Table, declared_key
 from lakewright.catalog.retrieval import Retriever
 from lakewright.catalog.words import STOP_WORDS, mentions, words
 from lakewright.core.errors import LakewrightError, Notice
@@ -94,12 +95,25 @@ class Grounding:
             if text := next((t for t in self._renderings(table) if len(t) <= allowed), None):
                 shown[table.id] = text
                 room -= len(text) + 2
-        links = [str(k) for k in self.joins.links if {k.left, k.right} <= shown.keys()]
+        links = self._likely_joins({t.id: t for t in self.tables if t.id in shown})
         extras = _section("Likely joins", links, budget // 8) + extras
         others = (self.lake.entries[name.lower()] for name in self.ranking if name not in shown)
         outlines = [f"{entry.id}({', '.join(entry.columns[:30])})" for entry in others]
         title = f"Other tables, most relevant first (there are {len(outlines):,})"
         return "\n\n".join(shown.values()) + extras + _section(title, outlines[:60], room)
+
+    def _likely_joins(self, tables: dict[str, Table]) -> list[str]:
+        """A guess is left out where a declared key says what its column refers to."""
+        lines = []
+        for link in (k for k in self.joins.links if {k.left, k.right} <= tables.keys()):
+            left, right = (tables[link.left], link.on[0][0]), (tables[link.right], link.on[0][1])
+            refers = any(
+                c in key.columns for t, c in (left, right) for key in t.profile.keys.foreign
+            )
+            if not refers or declared_key(left[0].profile, right[0].profile):
+                form = key_form(left, right)
+                lines.append(f"{link} (compare {form[0]})" if form else str(link))
+        return lines
 
     def _renderings(self, table: Table) -> list[str]:
         entry, values = self.lake.entries[table.id.lower()], self.values(table.id, self.text)
@@ -110,7 +124,7 @@ class Grounding:
         if (size := self.lake.size(table.id)) > table.profile.row_count:
             facts.append(f"  about {size:,} rows in all")
         facts += [f"  pgvector column, for search: {name}" for name in self.lake.vectors(table.id)]
-        named = self.briefing.holders(values)
+        named = self.briefing.holders(table, values)
         said = set(words(self.text)) - STOP_WORDS
         needed = {
             c for c in table.columns if said & set(words(c)) or c in table.profile.keys.primary

@@ -9,7 +9,8 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from lakewright.agents.ask.lake import Entry, spelt
-from lakewright.agents.ask.repairs import Query, match_keys, near, spell_columns, spell_values
+from lakewright.agents.ask.repairs import Query, match_keys, spell_columns, spell_values
+from lakewright.catalog.words import near
 from lakewright.core.errors import LakewrightError
 from lakewright.core.pushdown import Remote, divide
 from lakewright.core.readonly import parse_query, tables_read

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -14,33 +13,11 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from lakewright.agents.ask.lake import spelt
 from lakewright.catalog.links import Table
-from lakewright.catalog.words import words
+from lakewright.catalog.words import near
 from lakewright.core.types import family
 
 Held = tuple[Table, str]  # a column, in its table's own spelling
 Form = Callable[[exp.Expr], exp.Expr]
-
-
-def near(name: str, known: Iterable[str]) -> str | None:
-    """The one name that this must mean. ``q1_sales`` is never taken for ``q2_sales``."""
-    known = list(known)
-
-    def plain(text: str) -> str:
-        return "".join(words(text))
-
-    def is_slip(other: str) -> bool:
-        is_close = difflib.SequenceMatcher(None, plain(name), plain(other)).ratio() >= 0.88
-        same_start = plain(name)[:2] == plain(other)[:2]  # unpaid and paid, min and max
-        return is_close and same_start and re.findall(r"\d+", name) == re.findall(r"\d+", other)
-
-    tests: tuple[Callable[[str], bool], ...] = (
-        lambda other: other == name,
-        lambda other: other.lower() == name.lower(),
-        lambda other: plain(other) == plain(name),
-        is_slip,
-    )
-    found = next(filter(None, (set(filter(test, known)) for test in tests)), set())
-    return found.pop() if len(found) == 1 else None
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""`notebook`: from a series of intents to pandas code that has run."""

@@ -1,0 +1,150 @@
+"""The DataFrames that a notebook starts from, and how a plan or an exported notebook gets them."""
+
+from __future__ import annotations
+
+import keyword
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lakewright.agents.notebook.kernel import State
+from lakewright.catalog.folders import files_in
+from lakewright.catalog.words import mentions, words
+from lakewright.connectors import holds_tables, open_source
+from lakewright.core.errors import LakewrightError, Notice, UsageError
+from lakewright.core.locations import Location
+from lakewright.core.names import identifier, unused
+from lakewright.core.rows import Rows
+from lakewright.engine.job import ROWS, Job, Run, announce, run_job
+from lakewright.operators.extract import Extract
+from lakewright.operators.step import Place
+from lakewright.sandbox.frames import to_usual_frame
+
+_ALL_TABLES = 8  # of a database with more, only those that the intents name are read
+_TAKEN = ("pd", "np", "params", "notebook")
+
+
+@dataclass(frozen=True)
+class Frame:
+    name: str
+    step: Extract | None = None  # for one that is read from a location
+    location: Location | None = None
+    rows: Rows | None = None
+    given: Any = None  # for the caller's own
+
+    def load(self) -> pd.DataFrame:
+        return to_usual_frame(self.rows.to_arrow()) if self.rows else self.given
+
+    @property
+    def columns(self) -> list[str]:
+        if self.rows:
+            return list(self.rows.schema.names)
+        own = self.given.columns if isinstance(self.given, pd.DataFrame) else [self.given.name]
+        return [str(name) for name in (*self.given.index.names, *own)]
+
+
+def read_frames(
+    sources: Mapping[str | int, Any], text: str, run: Run, scratch: Path, warnings: list[Notice]
+) -> list[Frame]:
+    """A source under a number has no name of its own, and takes those of its tables."""
+    frames: dict[str, Frame] = {}
+    for key, source in sources.items():
+        if isinstance(key, str) and (
+            not key.isidentifier() or keyword.iskeyword(key) or key in (*_TAKEN, *frames)
+        ):
+            raise UsageError(
+                "bad_source", f"'{key}' cannot name a DataFrame here. Choose another name."
+            )
+        if not isinstance(source, str):
+            name = key if isinstance(key, str) else unused("df", frames)
+            frames[name] = Frame(name, given=source.copy())
+            continue
+        tables = [
+            found
+            for at in files_in(source, run.folder, run.settings)
+            for found in _tables(at, key, text, run)
+        ]
+        if isinstance(key, str) and len(tables) > 1:
+            message = f"{source} has several tables, and none is '{key}'. Name one of them, or give no name."
+            raise UsageError("bad_source", message)
+        for at, table, label in tables:
+            label = identifier(label) + "_" * keyword.iskeyword(identifier(label))
+            name = (
+                key
+                if isinstance(key, str)
+                else unused(label, [*_TAKEN, *frames, *map(str, sources)])
+            )
+            step, folder = (
+                Extract(id=name, source=at, table=table),
+                scratch / f"source_{len(frames)}",
+            )
+            announce(report := run_job(Job(step), run, {}, folder), run.progress)
+            warnings += report.warnings
+            if report.error:
+                raise LakewrightError(report.error.code, report.error.message, step=name)
+            frames[name] = Frame(name, step, run.locate(step.reads()[0]), Rows.open(folder / ROWS))
+    return list(frames.values())
+
+
+def first_state(frames: list[Frame], scratch: Path) -> State:
+    """The caller's frames go in as a pickle, which keeps every index and type. They are copies."""
+    path = scratch / "given.pickle"
+    try:
+        path.write_bytes(
+            pickle.dumps({frame.name: frame.given for frame in frames if not frame.rows})
+        )
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise UsageError(
+            "bad_source", f"A DataFrame holds objects that cannot be copied: {error}. Drop them."
+        ) from None
+    return State(
+        {frame.name: str(frame.rows.path.resolve()) for frame in frames if frame.rows}, str(path)
+    )
+
+
+def flattened(frame: Frame) -> tuple[pd.DataFrame, str]:
+    """The caller's frame as a plain table, and the code that gives it its index and types back."""
+    given = frame.given
+    whole = given.to_frame() if isinstance(given, pd.Series) else given
+    is_plain = whole.index.equals(pd.RangeIndex(len(whole))) and whole.index.name is None
+    labels = (
+        []
+        if is_plain
+        else [
+            unused(f"index_{n}", list(map(str, whole.columns))) for n in range(whole.index.nlevels)
+        ]
+    )
+    flat = whole.reset_index(names=labels) if labels else whole
+    categories = {
+        name: f"pd.CategoricalDtype({list(kind.categories)!r}, {kind.ordered})"
+        for name, kind in flat.dtypes.items()
+        if isinstance(kind, pd.CategoricalDtype)
+    }
+    code = (
+        f".astype({{{', '.join(f'{name!r}: {kind}' for name, kind in categories.items())}}})"
+        * bool(categories)
+    )
+    code += f".set_index({labels!r}).rename_axis({list(whole.index.names)!r})" * bool(labels)
+    code += ".iloc[:, 0]" * isinstance(given, pd.Series)
+    return flat, f"{frame.name} = {frame.name}{code}" * bool(code)
+
+
+def _tables(source: str, key: str | int, text: str, run: Run) -> list[tuple[str, str | None, str]]:
+    """Each table's location, its `table` in an extract, and its name."""
+    opened = open_source(run.locate(Place(location=source)))
+    tables = opened.tables()
+    if not holds_tables(opened) and len(tables) == 1:
+        return [(source, None, tables[0])]
+    if own := [table for table in tables if identifier(table) == str(key).lower()]:
+        tables = own
+    elif len(tables) > _ALL_TABLES:
+        named = mentions(tables, words(text))
+        if not (tables := [table for table in tables if table in named]):
+            message = f"{source} has many tables. Name those to read in the intents, or as --source TABLE={source}."
+            raise UsageError("missing_table", message)
+    return [(source, table, re.sub(r"^(?:public|main)\.", "", table)) for table in tables]

@@ -1,0 +1,127 @@
+"""Rules that mend a small model's routine slips in pandas, so that no call is spent on them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+
+from lakewright.catalog.words import near, words
+from lakewright.core.names import unused
+from lakewright.sandbox.reports import Variable
+
+# An intent with none of these only looks at the data.
+CHANGES = (
+    r"(?i)\b(?:add|create|set|change|replace|drop|delete|remove|rename|convert|fill|assign|append|update"
+    r"|make|keep|clean|map|merge|join|concat\w*|insert|fix|store|save|call it|overwrite|transform|turn|parse)\b"
+)
+_REDUCTIONS = {"mean", "median", "sum", "std", "var", "min", "max", "corr", "quantile"}
+
+
+def mend(code: str, intent: str, variables: Sequence[Variable]) -> str:
+    try:
+        tree = ast.parse(code)
+    except (SyntaxError, ValueError):
+        return code
+    for rule in (use_the_data_that_is_loaded, spell_names_as_they_are, look_without_changing):
+        rule(tree, intent, variables)
+    return ast.unparse(tree)
+
+
+def use_the_data_that_is_loaded(
+    tree: ast.Module, intent: str, variables: Sequence[Variable]
+) -> None:
+    """It may import pandas, read the file again, or type in rows that it was shown."""
+    frames = [variable.name for variable in variables if variable.columns]
+
+    def is_idle(statement: ast.stmt) -> bool:
+        text = ast.unparse(statement)
+        loads = re.match(r"(\w+) = pd\.(?:read_\w+\(|DataFrame\((?:\{|\[|data\b))", text)
+        return text in ("import pandas as pd", "import numpy as np") or bool(
+            loads and (loads[1] in frames or "read_" in loads[0])
+        )
+
+    tree.body = [statement for statement in tree.body if not is_idle(statement)]
+    known = {v.name for v in variables} | {
+        n.id for n in _names(tree) if isinstance(n.ctx, ast.Store)
+    }
+    for node in _names(tree):
+        if node.id not in known and frames:
+            node.id = near(node.id, frames) or (frames[0] if node.id in ("df", "data") else node.id)
+
+
+def spell_names_as_they_are(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
+    columns = [column for variable in variables for column in (*variable.index, *variable.columns)]
+    values = [
+        ast.literal_eval(v)
+        for c in columns
+        for v in (*c.matching, *c.frequent)
+        if v[-1] in "'\"" and v[0] == v[-1]
+    ]
+    made = {
+        id(n.slice)
+        for n in ast.walk(tree)
+        if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)
+    }
+    made |= {id(value) for n in ast.walk(tree) if isinstance(n, ast.Dict) for value in n.values}
+    made |= {
+        id(n.value)
+        for n in ast.walk(tree)
+        if isinstance(n, ast.keyword) and str(n.arg).endswith("name")
+    }
+    texts = [n for n in ast.walk(tree) if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    new = {node.value for node in texts if id(node) in made}
+    compared = {id(n) for c in ast.walk(tree) if isinstance(c, ast.Compare) for n in c.comparators}
+    for node in texts:
+        text = str(node.value)
+        if id(node) in compared:
+            node.value = next(
+                (v for v in (*[text] * (text in values), *values) if words(v) == words(text) != []),
+                text,
+            )
+        elif (
+            text not in new
+            and text not in values
+            and text not in _REDUCTIONS | {"count", "columns", "index"}
+        ):
+            node.value = near(text, [c.name for c in columns if c.label[0] in "'\""]) or text
+
+
+def look_without_changing(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
+    """ "Select the cats" must not leave only cats for the steps after it."""
+    if re.search(CHANGES, intent):
+        return
+    frames = {variable.name for variable in variables if variable.columns}
+    renamed: dict[str, str] = {}
+    for statement in tree.body:
+        for node in _names(statement):
+            if isinstance(node.ctx, ast.Load):
+                node.id = renamed.get(node.id, node.id)
+        target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+        if (
+            isinstance(target, ast.Name)
+            and target.id in frames
+            and target.id not in re.findall(r"`(\w+)`", intent)
+        ):
+            target.id = renamed[target.id] = unused("selected", frames)
+
+
+def with_numbers_only(code: str) -> str:
+    """Older pandas left text columns out of a mean by itself, and most code was written for it."""
+    tree = ast.parse(code)
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        if (
+            isinstance(method := call.func, ast.Attribute)
+            and method.attr in _REDUCTIONS
+            and not call.keywords
+        ):
+            is_one_column = isinstance(method.value, ast.Subscript) and isinstance(
+                method.value.slice, ast.Constant
+            )
+            if not is_one_column:
+                call.keywords.append(ast.keyword("numeric_only", ast.Constant(True)))
+    return ast.unparse(tree)
+
+
+def _names(tree: ast.AST) -> list[ast.Name]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Name)]

@@ -1,0 +1,186 @@
+"""``notebook``: from a series of intents to cells that have run, and to the files made of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lakewright.api import saving
+from lakewright.api.chats import ModelLike
+from lakewright.api.conversations import protect, secrets_to_set, stopped
+from lakewright.api.inputs import PathLike
+from lakewright.api.session import Session, keyed
+from lakewright.core import secrets
+from lakewright.core.disk import read_text
+from lakewright.core.errors import LakewrightError, Notice, UsageError
+from lakewright.core.progress import Progress, silent
+from lakewright.core.settings import load_settings
+from lakewright.engine.record import Conversation, Record
+
+More = Callable[[Record, LakewrightError | None], str]
+
+
+def notebook(
+    intents: Sequence[str] | PathLike = (),
+    *,
+    sources: Any = (),
+    rounds: int | None = None,
+    iterations: int | None = None,
+    yes: bool = False,
+    out: PathLike | Sequence[PathLike] = (),
+    save: PathLike | None = None,
+    answers: Sequence[str] = (),
+    continue_: str | None = None,
+    overwrite: bool = False,
+    allow_unconfined: bool = False,
+    model: ModelLike = None,
+    share: str | None = None,
+    env: str | None = None,
+    max_rows: int | None = None,
+    ask: Callable[[Notice], str | None] | None = None,
+    more: More | None = None,
+    progress: Progress = silent,
+) -> Record:
+    """Write and run a cell for each intent: those of a list, or the lines of a file.
+
+    If one fails, the cells before it are kept, and written to ``out``. ``continue_`` with the
+    record's ``run_id`` resumes there, also with intents that were reworded from there on.
+    ``more`` is shown the record and any failure, and gives further intents until it gives none.
+    """
+    earlier = stopped(load_settings(), continue_, "notebook") if continue_ else None
+    talk = (earlier and earlier.conversation) or Conversation(folder=Path.cwd())
+    outs = [
+        os.path.abspath(path) for path in ([out] if isinstance(out, str | os.PathLike) else out)
+    ]
+    given: dict[str, Any] = {
+        "rounds": rounds,
+        "iterations": iterations,
+        "out": outs or None,
+        "share": share,
+        "env": env,
+    }
+    given |= {
+        "save": save and os.path.abspath(save),
+        "model": model if isinstance(model, str) else None,
+    }
+    talk.options = options = talk.options | {
+        key: value for key, value in given.items() if value is not None
+    }
+    asked = _intents(intents) or talk.spec.get("asked", [])
+    if not (asked or more) or options.get("rounds", 1) < 1:
+        raise UsageError(
+            "missing_intent", "Give at least one intent, one to a line, and at least one round."
+        )
+    for path in map(Path, outs):
+        saving.require_exportable(path)
+        if path.exists() and not (overwrite or earlier):
+            raise UsageError(
+                "bad_output", f"{path} exists. Choose another name, or pass --overwrite."
+            )
+    protect(Path(save) if save else None, overwrite)
+    replies = [answers] if isinstance(answers, str) else list(answers)
+    named = keyed(sources) or dict(talk.given.get("sources", []))
+    talk.given["sources"] = [
+        (key, source) for key, source in named.items() if isinstance(source, str)
+    ]
+
+    session = Session(
+        named,
+        iterations=options.get("iterations"),
+        yes=yes,
+        allow_unconfined=allow_unconfined,
+        model=model or options.get("model"),
+        share=options.get("share"),
+        env=options.get("env"),
+        max_rows=max_rows,
+        ask=lambda question: replies.pop(0) if replies else ask(question) if ask else None,
+        progress=progress,
+    )
+    session.folder = talk.folder
+    with session, session.recorded(" ".join(asked)) as record:
+        record.conversation = talk
+        try:
+            _write(session, record, asked, earlier, replies)
+            if more:
+                _converse(session, record, more)
+            for _ in range(options.get("rounds", 1) - 1):
+                session.another_round(session.chat(record), record)
+        finally:
+            talk.spec["readings"] = session.readings
+            _put_away(session, record, options)
+    return record
+
+
+def _intents(given: Sequence[str] | PathLike) -> list[str]:
+    """Text is a file's path if there is such a file, or if it has no space in it."""
+    if isinstance(given, os.PathLike) or (
+        isinstance(given, str) and (os.path.isfile(given) or len(given.split()) == 1)
+    ):
+        given = read_text(Path(given))
+    lines = given.splitlines() if isinstance(given, str) else given
+    return [
+        secrets.lift(line.strip())
+        for line in lines
+        if line.strip() and not line.lstrip().startswith("#")
+    ]
+
+
+def _write(
+    session: Session, record: Record, asked: list[str], earlier: Record | None, replies: list[str]
+) -> None:
+    assert record.conversation is not None
+    spec, chat, writer = record.conversation.spec, session.chat(record), session.writer
+    if spec.get("asked") != asked:
+        spec["intents"] = session.parts(asked[0], chat) if len(asked) == 1 else asked
+        spec["asked"] = asked
+    intents = spec["intents"]
+    for intent, cell in zip(intents, earlier.cells if earlier else [], strict=False):
+        if intent != cell.intent:
+            break
+        with suppress(LakewrightError):  # the data has changed since, so it is written anew
+            writer.add_code(intent, cell.code, cell.reading or "")
+            continue
+        break
+    waiting = spec.get("readings") or []
+    if waiting and replies and [waiting[0]["intent"]] == intents[len(writer.cells) :][:1]:
+        session.readings = waiting
+        session.settle(replies.pop(0), chat)
+    for intent in intents[len(writer.cells) :]:
+        session.add(intent, session.chat(record))  # each with its own allowance of calls
+
+
+def _converse(session: Session, record: Record, more: More) -> None:
+    """An intent that fails ends only its own turn."""
+    assert record.conversation is not None
+    failure = None
+    while intent := more(record, failure):
+        try:
+            chat, failure = session.chat(record), None
+            for part in session.parts(intent, chat):
+                session.add(part, chat)
+        except LakewrightError as error:
+            failure = error
+        session.report(record)
+        done = [cell.intent for cell in record.cells]
+        record.conversation.spec |= {"asked": done, "intents": done}
+
+
+def _put_away(session: Session, record: Record, options: dict[str, Any]) -> None:
+    if not (cells := session.writer.cells):
+        return
+    steps = [frame.step for frame in session.frames if frame.step]
+    if len(steps) == len(session.frames):
+        plan = saving.as_plan(
+            Path(options.get("save", "notebook")).stem, steps, cells, session.folder
+        )
+        record.plan = plan.redacted()
+    for path in options.get("out", []):
+        record.warn(session.export(os.path.relpath(path)))
+        record.files.append(os.path.relpath(path))
+    is_whole = record.conversation and len(cells) == len(record.conversation.spec["intents"])
+    if "save" in options and is_whole:
+        record.warn(session.save(os.path.relpath(options["save"])) + secrets_to_set(record))
+        record.files.append(os.path.relpath(options["save"]))

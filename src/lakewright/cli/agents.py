@@ -1,0 +1,245 @@
+"""The commands that start from plain language, and the one that scores them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import lakewright
+from lakewright.cli import options as o
+
+
+def build(
+    request: Annotated[
+        str, Argument(metavar="REQUEST", help="What to build, or @FILE.", show_default=False)
+    ] = "",
+    source: Annotated[
+        list[str] | None, Option(metavar="LOC", help="A source, beside those in the request.")
+    ] = None,
+    spec: Annotated[
+        Path | None, Option(metavar="YAML", help="Tables to build, such as dbt's schema.yml.")
+    ] = None,
+    answer: o.Answers = None,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Run the plan without asking for approval.")
+    ] = False,
+    save: o.Save = None,
+    continue_: o.Continue = None,
+    model: o.Model = None,
+    share: o.Share = None,
+    overwrite: o.Overwrite = False,
+    allow_unconfined: o.Unconfined = False,
+    verify: o.Verify = "totals",
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Build a pipeline from a request in plain language."""
+    with o.terminal(as_json, max_rows) as terminal:
+        record = lakewright.build(
+            o.text_or_file(request),
+            sources=source or [],
+            spec=spec,
+            answers=answer or [],
+            yes=yes,
+            save=save,
+            overwrite=overwrite,
+            allow_unconfined=allow_unconfined,
+            verify=verify,
+            model=model,
+            share=share,
+            continue_=continue_,
+            env=env,
+            max_rows=max_rows,
+            ask=terminal.ask,
+            approve=terminal.approve,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
+
+
+def ask(
+    question: Annotated[
+        str,
+        Argument(
+            metavar="[QUESTION]",
+            help="Or @FILE. With none, a conversation starts.",
+            show_default=False,
+        ),
+    ] = "",
+    source: Annotated[
+        list[str] | None,
+        Option(metavar="LOC", help="A path, a URL or conn:NAME. Give one for each source."),
+    ] = None,
+    planner: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="auto (the default), iterative, tree, tree-outer-first, tree-reasoning or cascade.",
+        ),
+    ] = None,
+    tools: Annotated[str | None, Option(metavar="A,B", help="Plan with only these tools.")] = None,
+    plan_only: Annotated[bool, Option("--plan-only", help="Stop at the plan, for review.")] = False,
+    save: o.Save = None,
+    answer: o.Answers = None,
+    continue_: o.Continue = None,
+    model: o.Model = None,
+    stronger_model: Annotated[
+        str | None, Option(metavar="NAME", help="The model that auto escalates to.")
+    ] = None,
+    linker_model: Annotated[
+        str | None, Option(metavar="NAME", help="A cheaper model, to link cascade's steps.")
+    ] = None,
+    share: o.Share = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let --save replace a file that is no plan.")
+    ] = False,
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Answer a question from databases, files and documents."""
+    with o.terminal(as_json, max_rows) as terminal:
+        asking = partial(
+            lakewright.ask,
+            sources=source or [],
+            planner=planner,
+            tools=tools,
+            plan_only=plan_only,
+            save=save,
+            overwrite=overwrite,
+            model=model,
+            stronger_model=stronger_model,
+            linker_model=linker_model,
+            share=share,
+            env=env,
+            max_rows=max_rows,
+            ask=terminal.ask,
+            progress=terminal.progress,
+        )
+        if question or answer or as_json:
+            terminal.show(
+                asking(o.text_or_file(question), answers=answer or [], continue_=continue_)
+            )
+        else:
+            terminal.converse(lambda text, last: asking(text, continue_=last or continue_))
+
+
+def notebook(
+    intents: Annotated[
+        Path | None,
+        Argument(metavar="[INTENTS.txt]", help="One intent a line. With none, a prompt starts."),
+    ] = None,
+    source: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]LOC", help="Data to load, and its DataFrame's name."),
+    ] = None,
+    rounds: Annotated[
+        int | None, Option(min=1, metavar="M", help="Passes over the whole notebook.")
+    ] = None,
+    iterations: Annotated[
+        int | None,
+        Option(
+            min=1, metavar="N", help="Tries at each intent; by default until one is sound, up to 3."
+        ),
+    ] = None,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Take the likelier reading of an ambiguous intent.")
+    ] = False,
+    out: Annotated[
+        list[Path] | None,
+        Option(metavar="X.ipynb|X.py", help="Write a Jupyter notebook or a script."),
+    ] = None,
+    save: o.Save = None,
+    answer: o.Answers = None,
+    continue_: o.Continue = None,
+    model: o.Model = None,
+    share: o.Share = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let --out and --save replace a file.")
+    ] = False,
+    allow_unconfined: o.Unconfined = False,
+    env: o.Env = None,
+    max_rows: o.MaxRows = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write and run pandas code for a series of intents."""
+    with o.terminal(as_json, max_rows) as terminal:
+        record = lakewright.notebook(
+            intents or (),
+            sources=source or [],
+            rounds=rounds,
+            iterations=iterations,
+            yes=yes,
+            out=out or (),
+            save=save,
+            answers=answer or [],
+            continue_=continue_,
+            overwrite=overwrite,
+            allow_unconfined=allow_unconfined,
+            model=model,
+            share=share,
+            env=env,
+            max_rows=max_rows,
+            ask=terminal.ask,
+            more=None if intents or continue_ or as_json else terminal.next_intent,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
+
+
+def evaluate(
+    kind: Annotated[str, Argument(metavar="KIND", help="sql, labels or notebooks.")],
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder with tasks.jsonl.")],
+    sample: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="This many questions or notebooks, or rows of each task."),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Which sample.")] = 0,
+    planner: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A planner, or plain. Give several to compare them."),
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        Option(metavar="default|plain", help="For notebooks. Give both to compare them."),
+    ] = None,
+    unanswerable: Annotated[
+        int | None,
+        Option(
+            min=0, metavar="N", help="This many such questions too; by default a fifth of --sample."
+        ),
+    ] = None,
+    journal: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep each score here, and resume from it.")
+    ] = None,
+    model: o.Model = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score a model on tasks that have gold answers."""
+    with o.terminal(as_json) as terminal:
+        record = lakewright.evaluate(
+            kind,
+            folder,
+            sample=sample,
+            seed=seed,
+            planners=o.listed(planner),
+            settings=o.listed(setting),
+            unanswerable=unanswerable,
+            journal=journal,
+            model=model,
+            progress=terminal.progress,
+        )
+        terminal.show(record)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "build": build,
+    "ask": ask,
+    "notebook": notebook,
+    "eval": evaluate,
+}

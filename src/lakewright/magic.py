@@ -1,0 +1,53 @@
+"""``%%lakewright``: the next cell of a Jupyter notebook, from an intent and the notebook's data."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+from typing import Any, NoReturn
+
+import pandas as pd
+
+from lakewright.api.session import Session
+from lakewright.core.errors import LakewrightError, UsageError
+from lakewright.engine.record import Record
+
+_EARLIER_CELLS = 20
+
+
+class _Options(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError("usage", f"{message}. {self.format_usage()}")
+
+
+def write_cell(shell: Any, line: str, intent: str) -> Record | None:
+    """The code runs in the sandbox, on copies. It is then put in a new cell, for you to run."""
+    parser = _Options(prog="%%lakewright", add_help=False)
+    for option in ("--model", "--share"):
+        parser.add_argument(option)
+    parser.add_argument("--iterations", type=int)
+    for flag in ("--yes", "--allow-unconfined"):
+        parser.add_argument(flag, action="store_true")
+    frames = {
+        name: value
+        for name, value in shell.user_ns.items()
+        if isinstance(value, pd.DataFrame | pd.Series)
+        and not name.startswith("_")
+        and name not in ("params", "notebook")
+    }
+    earlier = [cell for cell in shell.user_ns.get("In", []) if cell and "get_ipython()" not in cell]
+    try:
+        options = vars(parser.parse_args(shlex.split(line)))
+        with Session(
+            frames, earlier_code="\n".join(earlier[-_EARLIER_CELLS:]), **options
+        ) as session:
+            record = session.step(intent)
+    except LakewrightError as error:
+        hint = "\nSay which in the intent, and run this cell again." * (
+            error.status == "needs_input"
+        )
+        print(f"{error.message}{hint}", file=sys.stderr)
+        return None
+    shell.set_next_input("\n".join(cell.code for cell in record.cells))
+    return record
