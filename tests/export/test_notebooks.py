@@ -73,6 +73,7 @@ def test_an_exported_notebook_and_script_give_the_same_results_without_lakewrigh
     assert shown(saved) == before
     printed = subprocess.run([sys.executable, "n.py"], cwd="out", capture_output=True, text=True)
     assert printed.stdout == "".join(f"{text}\n" for text in before)
+    write("out/n.py", "# my own work")
     assert failure(lakewright.notebook, codes, sources=sources, out="out/n.py").code == "bad_output"
 
 

@@ -1,6 +1,6 @@
 """Everything that a model is told about the data.
 
-No other module puts a cell's value into a prompt, so this is where ``--share schema`` holds.
+Every value in a planning prompt passes through here, so this is where ``--share schema`` holds.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import builtins
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from lakewright.catalog.links import Table
@@ -144,6 +144,13 @@ class Briefing:
             if examples := [value for value in examples if len(value) <= 40]:
                 hints.append(f"{plain_name(column.name)} has {', '.join(map(literal, examples))}")
         return "; ".join(hints)
+
+    def table(self, table: Table) -> Table:
+        """The table, with only the values in its profile that may be shown."""
+        if self.share == "samples":
+            return table
+        columns = [column.model_copy(update={"frequent": []}) for column in table.profile.columns]
+        return replace(table, profile=table.profile.model_copy(update={"columns": columns}))
 
     def variable(self, variable: Variable, written: str) -> Variable:
         """A notebook's variable, as far as it may be shown. A pivot makes labels of values, so

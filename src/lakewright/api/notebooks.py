@@ -74,13 +74,9 @@ def notebook(
         raise UsageError(
             "missing_intent", "Give at least one intent, one to a line, and at least one round."
         )
-    for path in map(Path, outs):
-        saving.require_exportable(path)
-        if path.exists() and not (overwrite or earlier):
-            raise UsageError(
-                "bad_output", f"{path} exists. Choose another name, or pass --overwrite."
-            )
-    protect(Path(save) if save else None, overwrite)
+    for path in options.get("out", []):
+        saving.require_exportable(Path(os.path.relpath(path)), load_settings(), overwrite)
+    protect(Path(options["save"]) if "save" in options else None, overwrite)
     replies = [answers] if isinstance(answers, str) else list(answers)
     named = keyed(sources) or dict(talk.given.get("sources", []))
     talk.given["sources"] = [
@@ -178,9 +174,11 @@ def _put_away(session: Session, record: Record, options: dict[str, Any]) -> None
         )
         record.plan = plan.redacted()
     for path in options.get("out", []):
-        record.warn(session.export(os.path.relpath(path)))
+        record.warn(session.export(os.path.relpath(path), overwrite=True))
         record.files.append(os.path.relpath(path))
     is_whole = record.conversation and len(cells) == len(record.conversation.spec["intents"])
     if "save" in options and is_whole:
-        record.warn(session.save(os.path.relpath(options["save"])) + secrets_to_set(record))
+        record.warn(
+            session.save(os.path.relpath(options["save"]), overwrite=True) + secrets_to_set(record)
+        )
         record.files.append(os.path.relpath(options["save"]))

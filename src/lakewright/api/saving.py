@@ -12,6 +12,8 @@ from lakewright.agents.notebook.frames import Frame, flattened
 from lakewright.api.inputs import as_location
 from lakewright.core import disk
 from lakewright.core.errors import Notice, UsageError
+from lakewright.core.settings import Settings
+from lakewright.engine.audit import sha256
 from lakewright.export.jupyter import Written, as_notebook, as_script
 from lakewright.export.reading import reading, reading_a_copy
 from lakewright.operators.extract import Extract
@@ -24,13 +26,18 @@ IMPORTS = "import numpy as np\nimport pandas as pd"
 _FORMS = {".ipynb": as_notebook, ".py": as_script}
 
 
-def require_exportable(path: Path) -> None:
+def require_exportable(path: Path, settings: Settings, overwrite: bool) -> None:
+    """An earlier export may be replaced, unless someone has worked on it since."""
     if path.suffix not in _FORMS:
         raise UsageError("bad_output", f"--out writes an .ipynb or a .py file, not {path}.")
+    if path.exists() and not (overwrite or _receipt(path, settings).exists()):
+        message = f"{path} exists, and is not as it was exported. Choose another name, or pass --overwrite."
+        raise UsageError("bad_output", message)
 
 
-def export(path: Path, frames: Sequence[Frame], cells: Sequence[Cell]) -> list[Notice]:
-    require_exportable(path)
+def export(
+    path: Path, frames: Sequence[Frame], cells: Sequence[Cell], settings: Settings
+) -> list[Notice]:
     folder, lines, warnings = path.absolute().parent, [], []
     folder.mkdir(parents=True, exist_ok=True)
     for frame in frames:
@@ -44,6 +51,7 @@ def export(path: Path, frames: Sequence[Frame], cells: Sequence[Cell]) -> list[N
     imports = "import sqlite3\n\n" * any("sqlite3.connect" in line for line in lines) + IMPORTS
     written = [Written(cell.asked, cell.ran.code, cell.ran.report) for cell in cells]
     disk.write_text(path, _FORMS[path.suffix]("\n".join([imports, "", *lines]), written))
+    _receipt(path, settings).touch()
     return warnings
 
 
@@ -86,6 +94,10 @@ def as_plan(
         outputs=list(dict.fromkeys(shown)),
     )
     return Plan(name=name, steps=[*extracts, step], folder=folder)
+
+
+def _receipt(path: Path, settings: Settings) -> Path:
+    return settings.home("cache") / f"exported-{sha256(path.read_bytes())}"
 
 
 def _data_folder(path: Path) -> Path:

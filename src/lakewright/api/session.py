@@ -23,6 +23,7 @@ from lakewright.agents.notebook.splitting import split
 from lakewright.agents.notebook.writer import Writer
 from lakewright.api import saving
 from lakewright.api.chats import ModelLike, open_chat
+from lakewright.api.conversations import protect
 from lakewright.api.inputs import PathLike, is_location
 from lakewright.connectors.protocol import ignore
 from lakewright.core import secrets
@@ -74,7 +75,7 @@ class Session:
         self._model, self._yes, self._ask, self._progress = model, yes, ask, progress
         self._max_rows = DEFAULT_ROWS if max_rows is None else max_rows
         self._sandbox = Sandbox(self.settings.limits, threading.Event(), ignore, allow_unconfined)
-        self._scratch = tempfile.TemporaryDirectory(dir=self.settings.home("sessions"))
+        self._scratch = tempfile.TemporaryDirectory(prefix="lakewright-")
         self._writer: Writer | None = None
 
     def __enter__(self) -> Self:
@@ -103,12 +104,14 @@ class Session:
             self.another_round(self.chat(record), record)
         return record
 
-    def export(self, path: PathLike) -> list[Notice]:
+    def export(self, path: PathLike, overwrite: bool = False) -> list[Notice]:
         """Write an .ipynb or a .py that runs without Lakewright. Gives any warnings."""
-        return saving.export(Path(path), self.frames, self.writer.cells)
+        saving.require_exportable(Path(path), self.settings, overwrite)
+        return saving.export(Path(path), self.frames, self.writer.cells, self.settings)
 
-    def save(self, path: PathLike) -> list[Notice]:
+    def save(self, path: PathLike, overwrite: bool = False) -> list[Notice]:
         """Write a plan."""
+        protect(Path(path), overwrite)
         return saving.save(Path(path), self.frames, self.writer.cells, self.folder)
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -71,6 +72,7 @@ def ask(
             show_default=False,
         ),
     ] = "",
+    more_sources: o.MoreSources = None,
     source: Annotated[
         list[str] | None,
         Option(metavar="LOC", help="A path, a URL or conn:NAME. Give one for each source."),
@@ -104,9 +106,11 @@ def ask(
 ) -> None:
     """Answer a question from databases, files and documents."""
     with o.terminal(as_json, max_rows) as terminal:
+        if source and os.path.exists(question):  # a conversation, with several after --source
+            question, more_sources = "", [question, *(more_sources or [])]
         asking = partial(
             lakewright.ask,
-            sources=source or [],
+            sources=o.sources(source, more_sources),
             planner=planner,
             tools=tools,
             plan_only=plan_only,
@@ -134,6 +138,7 @@ def notebook(
         Path | None,
         Argument(metavar="[INTENTS.txt]", help="One intent a line. With none, a prompt starts."),
     ] = None,
+    more_sources: o.MoreSources = None,
     source: Annotated[
         list[str] | None,
         Option(metavar="[NAME=]LOC", help="Data to load, and its DataFrame's name."),
@@ -171,7 +176,7 @@ def notebook(
     with o.terminal(as_json, max_rows) as terminal:
         record = lakewright.notebook(
             intents or (),
-            sources=source or [],
+            sources=o.sources(source, more_sources),
             rounds=rounds,
             iterations=iterations,
             yes=yes,

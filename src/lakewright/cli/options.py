@@ -27,6 +27,7 @@ Unconfined = Annotated[
 Verify = Annotated[
     str, Option(metavar="totals|full", help="With full, read back and compare every value.")
 ]
+MoreSources = Annotated[list[str] | None, Argument(hidden=True)]  # as in --source *.csv
 Answers = Annotated[
     list[str] | None, Option(metavar="TEXT", help="Your next turn in the conversation.")
 ]
@@ -53,6 +54,14 @@ def terminal(as_json: bool, max_rows: int | None = None) -> Terminal:
     from lakewright.cli.terminal import Terminal
 
     return Terminal(as_json, max_rows)
+
+
+def sources(flagged: list[str] | None, more: list[str] | None) -> list[str]:
+    if more and not flagged:
+        raise UsageError(
+            "usage", f"'{more[0]}' is one argument too many. Put quotes around the text."
+        )
+    return [*(flagged or []), *(more or [])]
 
 
 def listed(items: list[str] | None) -> list[str]:

@@ -101,9 +101,7 @@ class _Reading:
         aggregates = list(select.find_all(exp.AggFunc))
         ours = [node for node in aggregates if self._can_total(node)]
         others = [node for node in aggregates if not any(node is own for own in ours)]
-        if not all(
-            isinstance(n, exp.Min | exp.Max) or isinstance(n.this, exp.Distinct) for n in others
-        ):
+        if not all(map(_ignores_repeats, others)):
             return None
         keys = self._used(select, skipping=ours)
         exact = {"number", "boolean", *_TIMES, *(["text"] * self.remote.exact_text)}
@@ -198,7 +196,7 @@ class _Reading:
             return False
         kind = self._family(node.this)
         if isinstance(node, exp.Count):
-            return isinstance(node.this, exp.Star) or kind not in (None, "other")
+            return isinstance(node.this, exp.Star | exp.Literal) or kind not in (None, "other")
         return kind == "number" or (kind in _TIMES and isinstance(node, exp.Min | exp.Max))
 
     def _is_simple(self) -> bool:
@@ -260,6 +258,11 @@ class _Reading:
 
     def _family(self, node: object) -> str | None:
         return self.remote.columns[name] if (name := self._own(node)) else None
+
+
+def _ignores_repeats(total: exp.Expr) -> bool:
+    is_extreme = isinstance(total, exp.Min | exp.Max) and not total.expressions
+    return is_extreme or isinstance(total.this, exp.Distinct)
 
 
 def _column(name: str) -> exp.Column:

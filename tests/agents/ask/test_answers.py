@@ -71,7 +71,9 @@ def test_the_display_and_a_saved_plan_on_both_engines(jobs, hosted):
     verdicts = {str(n): {"food": n == 1} for n in range(1, 6)}
     final = sql("select title, food from judged where wage <= 20 order by wage")
     hosted[0].extend([steps(FOOD, final, assumptions=["Wages are hourly."]), verdicts])
-    shown = cli("ask", "Food?", "--source", jobs, "--save", "food.yaml").stdout
+    shown = cli(
+        "ask", "Food?", "--source", write("other.csv", "n\n1"), jobs, "--save", "food.yaml"
+    ).stdout
     for part in (
         "nurse    false",
         "From a model, not from the data: food",
@@ -199,6 +201,7 @@ def test_with_share_schema_no_value_reaches_a_prompt(small):
     replies = [
         steps(sql("select note::int from t")),
         move(sql("select * from t", "every"), False),
+        move(sql("pivot t on city", "wide"), False),
         move(sql("select * from t where city = 'marker one'")),
         {"answer": "every"},
     ]
@@ -210,8 +213,9 @@ def test_with_share_schema_no_value_reaches_a_prompt(small):
     record = lakewright.ask(
         "The note of city marker one?", sources=source, share="schema", model=model
     )
-    assert record.usage.model_calls == (1 if small else 4)
+    assert record.usage.model_calls == (1 if small else 5)
     assert not any("MARKER" in prompt or "llm_rows" in prompt for prompt in model.prompts)
+    assert "MARKER" not in str(record.plan)
 
 
 def test_dataframes_and_folders_are_sources(jobs):

@@ -24,7 +24,7 @@ JOINED = "from sales s join shops p on s.shop = p.shop"
 # Each query, and how many rows may leave a source that compares text exactly.
 QUERIES = {
     f"select town, count(*), sum(units), avg(price), min(units), count(kind) {JOINED} group by town": 5,
-    f"select count(*), max(staff), count(distinct kind) {JOINED} where units >= 2 and kind = 'a'": 3,
+    f"select count(1), max(staff), count(distinct kind) {JOINED} where units >= 2 and kind = 'a'": 3,
     f"select sum(staff), sum(units * price) {JOINED} where kind <> 'a'": 3,
     f"select count(*), sum(units) {JOINED} where units > 99": 0,
     f"select town, units {JOINED} where kind not in ('b') or price between 1 and 2.5": 6,

@@ -46,6 +46,9 @@ def understand(sql: str, graph: Graph) -> tuple[Query, bool]:
     database = home(set(real.values()), graph)
     dialect = database.dialect if database and database.dialect else "duckdb"
     tree = parse_query(sql, dialect)
+    if tree.find(exp.Pivot) and not graph.may_show_values:
+        message = "PIVOT would make column names of values, which may not be shared. Use GROUP BY."
+        raise LakewrightError("bad_sql", message)
     before = tree.sql(dialect)
     for written, name in real.items():
         if written != name.lower():
@@ -118,9 +121,8 @@ def _rename(tree: exp.Expression, written: str, real: exp.Table) -> None:
         if ".".join(part.name for part in table.parts).lower() == written:
             if (cte := own.get(written)) and not _is_before(table, cte):
                 continue
-            if (not table.alias and table.name.lower() != real.name.lower()) or (
-                not table.alias and real.this.quoted
-            ):
+            is_respelt = table.name.lower() != real.name.lower() or real.this.quoted
+            if is_respelt and not table.alias:  # so that `name.column` still finds it
                 table.set("alias", exp.TableAlias(this=table.this.copy()))
             for key in ("this", "db", "catalog"):
                 table.set(key, real.args[key].copy() if real.args.get(key) else None)

@@ -126,7 +126,9 @@ def _view(
                 v: [spelling[name, c] for c in columns] for v, columns in values[name].items()
             }
     declining.require_a_measure(asking, evidence)
-    return view, replace(evidence, values=found)
+    # Mending copies values into the query, which another model may be shown.
+    allowed = list(map(grounding.briefing.table, evidence.tables))
+    return view, replace(evidence, values=found, tables=allowed)
 
 
 def _in_full(asking: Asking, text: str) -> str:
