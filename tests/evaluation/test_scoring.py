@@ -16,6 +16,7 @@ GOLD = [["a", 1], ["b", 2.5]]
     [
         ([["2.50", "b"], [1.0, "a"]], False, None, True),
         ([["b", 2.5], ["a", 1]], True, None, False),
+        ([["a", 0.9999999999], ["b", 2.5000000001]], True, None, True),
         ([["a", 2.5], ["b", 1]], False, None, False),
         ([["a", 1], ["b", 2.501]], False, None, False),
         ([["a", 1], ["b", None]], False, None, False),

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 Column = list[Any]
+_TOLERANCE = 1e-6
 
 
 def same_table(
@@ -15,14 +17,18 @@ def same_table(
     gold: Sequence[Sequence[Any]],
     ordered: bool,
     checked: Sequence[int] | None = None,
-    digits: int = 6,  # significant ones, of a number that is not whole
 ) -> bool:
     """With ``checked``, only those gold columns must be found, and the result may have more."""
     if len(result) != len(gold) or not gold:
         return len(result) == len(gold)
+    tables = [
+        [list(map(_cell, column)) for column in zip(*rows, strict=True)] for rows in (result, gold)
+    ]
+    same = _alike(
+        {cell for table in tables for column in table for cell in column if isinstance(cell, float)}
+    )
     ours, theirs = (
-        [[_cell(value, digits) for value in column] for column in zip(*rows, strict=True)]
-        for rows in (result, gold)
+        [[same.get(cell, cell) for cell in column] for column in table] for table in tables
     )
     if checked:
         theirs = [theirs[position] for position in checked]
@@ -45,12 +51,20 @@ def _pairings(
                 yield from _pairings(ours, theirs, [*used, position], form)
 
 
-def _cell(value: Any, digits: int) -> Any:
+def _alike(numbers: set[float]) -> dict[float, float]:
+    """Numbers that differ only as floats do, each mapped to the least. Rounding would part some."""
+    same: dict[float, float] = {}
+    for low, high in pairwise(sorted(numbers)):
+        are_whole = low.is_integer() and high.is_integer()
+        if not are_whole and math.isclose(low, high, rel_tol=_TOLERANCE, abs_tol=1e-12):
+            same[high] = same.get(low, low)
+    return same
+
+
+def _cell(value: Any) -> Any:
     """A number is the same whether it is held as text, an integer or a float."""
     try:
         number = float(value)
     except (TypeError, ValueError):
         return value if value is None else str(value)
-    if not math.isfinite(number):
-        return str(number)
-    return number if number.is_integer() else float(f"{number:.{digits}g}")
+    return number if math.isfinite(number) else str(number)

@@ -19,7 +19,6 @@ from lakewright.evaluation.matching import same_table
 from lakewright.evaluation.tasks import Score, Setup, mean
 
 SETTINGS = ("default", "plain")
-_DIGITS = 4
 
 
 class Input(BaseModel):
@@ -127,10 +126,7 @@ def matches(record: Record, gold: Gold, setup: Setup) -> bool:
         ]
         rows = [[cell] for cell in rows[0][index:]] if len(rows) == 1 < len(wanted) else rows
     ordered = gold.order_matters or gold.kind == "list"
-    return any(
-        same_table([row[skip:] for row in rows], wanted, ordered, digits=_DIGITS)
-        for skip in {0, index}
-    )
+    return any(same_table([row[skip:] for row in rows], wanted, ordered) for skip in {0, index})
 
 
 def _plain(cell: Any) -> Any:

@@ -18,22 +18,23 @@ def describe(name: str, value: Any, words: Sequence[str]) -> dict[str, Any] | No
     found: dict[str, Any] = {"name": name, "kind": type(value).__name__}
     if not isinstance(value, pd.DataFrame | pd.Series):
         return found | {"sample": [] if callable(value) else [_short(value)]}
-    frame = value.to_frame() if isinstance(value, pd.Series) else value
-    frame = frame.iloc[:, :_MOST_COLUMNS]
-    index = frame.index
-    levels = [] if isinstance(index, pd.RangeIndex) else range(index.nlevels)
-    head = frame.head(_ROWS)
-    labels = list(map(str, frame.columns))
-    rows = (
-        dict(zip(labels, map(_short, row), strict=True)) for row in head.itertuples(False, None)
-    )
+    is_series = isinstance(value, pd.Series)
+    frame = value.to_frame("values" if value.name is None else value.name) if is_series else value
+    frame, index = frame.iloc[:, :_MOST_COLUMNS], frame.index
+    is_plain = index.name is None and index.equals(pd.RangeIndex(len(index)))
+    levels = [] if is_plain else range(index.nlevels)
+    rows = []
+    for label, *cells in frame.head(_ROWS).itertuples(True, None):
+        listed = ", ".join(f"{k!r}: {_short(v)}" for k, v in zip(frame.columns, cells, strict=True))
+        shown = _short(cells[0]) if is_series else f"{{{listed}}}"
+        rows.append(shown if is_plain else f"{_short(label)} -> {shown}")
     return found | {
         "rows": len(frame),
         "index": [
             _column(index.names[n], pd.Series(index.get_level_values(n)), words) for n in levels
         ],
         "columns": [_column(c, frame.iloc[:, n], words) for n, c in enumerate(frame.columns)],
-        "sample": ["{" + ", ".join(f"{k!r}: {v}" for k, v in row.items()) + "}" for row in rows],
+        "sample": rows,
     }
 
 
@@ -67,12 +68,13 @@ def _column(name: Any, values: pd.Series, words: Sequence[str]) -> dict[str, Any
     )
     found["matching"] = list(map(_short, matching))[:_FREQUENT]
     odd = [text for text in texts if not re.fullmatch(r"\s*-?[\d.,]+\s*", text)]
-    if 0 < len(odd) < len(texts) / 2:
+    if 0 < len(odd) < len(texts) / 10:
         found["not_numbers"] = list(map(_short, odd[:5]))
     return found
 
 
 def _short(value: Any) -> str:
     value = value.item() if hasattr(value, "item") and getattr(value, "ndim", 1) == 0 else value
+    value = float(f"{value:.7g}") if isinstance(value, float) else value
     text = repr(str(value) if isinstance(value, pd.Timestamp) else value)
     return text if len(text) <= 80 else f"{text[:77]}..."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +17,7 @@ from lakewright.models.protocol import Message
 from lakewright.sandbox.reports import Variable
 
 _EXAMPLES = Path(__file__).with_name("examples.yaml")
-_SHOWN_EXAMPLES, _RECENT_CELLS = 4, 2
+_SHOWN_EXAMPLES, _RECENT_CELLS, _DETAILED = 4, 2, 3
 _MOST_CHARACTERS = 80_000
 
 
@@ -35,9 +37,10 @@ def by_relevance(
 ) -> list[Variable]:
     said = words(intent)
     named = mentions([variable.name for variable in variables], said)
-    last = words(before[-1].ran.code.splitlines()[-1]) if before else []
+    uses = Counter(name for cell in before for name in set(re.findall(r"\w+", cell.ran.code)))
 
-    def relevance(variable: Variable) -> tuple[bool, int, bool]:
+    def relevance(variable: Variable) -> tuple[bool, int, int]:
+        """Named; or with the intent's words in its columns; or the one most worked on."""
         columns = (*variable.index, *variable.columns)
         echoed = {word for column in columns for word in words(column.name)} & set(
             said
@@ -45,8 +48,8 @@ def by_relevance(
         is_named = variable.name in named and (f"`{variable.name}`" in intent or bool(columns))
         return (
             is_named,
-            len(echoed) + sum(bool(c.matching) for c in columns),
-            words(variable.name) == last,
+            len(echoed) + sum(bool(c.matching) for c in variable.columns),
+            uses[variable.name],
         )
 
     return sorted(variables, key=relevance, reverse=True)
@@ -59,11 +62,12 @@ def full(
     room = min(budget, _MOST_CHARACTERS) - len(task.intent) - 2000
     frames: list[str] = []
     left = room // 2
-    for variable in task.variables:
+    for place, variable in enumerate(task.variables):
+        details = (5, 1, 0) if place < _DETAILED else (0,)
         forms = (
             [showing.sample(variable, n) for n in (10, 3, 0)]
             if is_plain
-            else [showing.profile(variable, n) for n in (5, 1, 0)]
+            else [showing.profile(variable, n) for n in details]
         )
         if text := next(
             (form for form in forms if len(form) <= left * 2 // 3),

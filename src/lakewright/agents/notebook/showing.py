@@ -89,7 +89,7 @@ def _facts(column: Column, rows: int, detail: int) -> list[str]:
     if detail and column.distinct is not None:
         facts.append("unique" if column.distinct == rows else f"{column.distinct:,} distinct")
         if column.distinct <= 2 * detail:
-            facts += [", ".join(column.frequent)] * bool(column.frequent)
+            facts += [f"commonest first {', '.join(column.frequent)}"] * bool(column.frequent)
         elif column.range or column.frequent:
             facts.append(" to ".join(column.range) or f"e.g. {', '.join(column.frequent[:detail])}")
     return facts
