@@ -35,6 +35,10 @@ def of_the_code(code: str, intent: str, variables: Sequence[Variable]) -> list[s
     found += [
         f"it does not use {v}" for v in values if v[1:-1] not in code and v[1:-1] not in named
     ]
+    if ".drop(" in code and not re.search(
+        r"(?i)drop|delet|remov|without|except|but|replac|rid", intent
+    ):
+        found.append("it drops something unasked")
     numbers = re.findall(r"(?<![\w.])\d+(?:\.\d+)?(?![\w.]*\w)", intent)
     return found + [
         f"it does not use the number {n}" for n in numbers if n not in code and float(n) > 5

@@ -18,15 +18,6 @@ pipelines:
   - request: "Show the first 4 rows."
     tables: [books]
     query: "books.head(4)"
-  - request: "Select the first 5 columns."
-    tables: [books]
-    query: "books.iloc[:, :5]"
-  - request: "Select all columns but the last 2."
-    tables: [books]
-    query: "books.iloc[:, :-2]"
-  - request: "Take the rows at positions 2 and 6, with the title and pages."
-    tables: [books]
-    query: "books.iloc[[2, 6]][['title', 'pages']]"
   - request: "Select the books with more than 300 pages."
     tables: [books]
     query: "books[books['pages'] > 300]"
@@ -99,9 +90,6 @@ pipelines:
   - request: "Add a column per_page: the price divided by the pages."
     tables: [books]
     query: "books['per_page'] = books['price'] / books['pages']"
-  - request: "Change the price of the row labelled 'x' to 9.5."
-    tables: [books]
-    query: "books.loc['x', 'price'] = 9.5"
   - request: "Replace the genre Crime with Mystery."
     tables: [books]
     query: "books['genre'] = books['genre'].replace('Crime', 'Mystery')"
@@ -129,3 +117,9 @@ pipelines:
   - request: "Stack books and more_books into one DataFrame called shelf."
     tables: [books]
     query: "shelf = pd.concat([books, more_books], ignore_index=True)"
+  - request: "The last 3 rows of the first 2 columns."
+    tables: [books]
+    query: "books.iloc[-3:, :2]"
+  - request: "Set the price of the poetry books to 9."
+    tables: [books]
+    query: "books.loc[books['genre'] == 'Poetry', 'price'] = 9"

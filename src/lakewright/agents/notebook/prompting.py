@@ -12,7 +12,7 @@ from lakewright.agents.notebook.cells import Attempt, Cell
 from lakewright.agents.notebook.prompts import render
 from lakewright.agents.notebook.showing import Showing
 from lakewright.agents.queries import library
-from lakewright.catalog.words import STOP_WORDS, mentions, rank, words
+from lakewright.catalog.words import STOP_WORDS, rank, words
 from lakewright.models.protocol import Message
 from lakewright.sandbox.reports import Variable
 
@@ -36,7 +36,6 @@ def by_relevance(
     variables: Sequence[Variable], intent: str, before: Sequence[Cell]
 ) -> list[Variable]:
     said = words(intent)
-    named = mentions([variable.name for variable in variables], said)
     uses = Counter(name for cell in before for name in set(re.findall(r"\w+", cell.ran.code)))
 
     def relevance(variable: Variable) -> tuple[bool, int, int]:
@@ -45,7 +44,7 @@ def by_relevance(
         echoed = {word for column in columns for word in words(column.name)} & set(
             said
         ) - STOP_WORDS
-        is_named = variable.name in named and (f"`{variable.name}`" in intent or bool(columns))
+        is_named = f"`{variable.name}`" in intent or (bool(columns) and _names(intent, variable))
         return (
             is_named,
             len(echoed) + sum(bool(c.matching) for c in variable.columns),
@@ -53,6 +52,10 @@ def by_relevance(
         )
 
     return sorted(variables, key=relevance, reverse=True)
+
+
+def _names(intent: str, variable: Variable) -> bool:
+    return bool(re.search(rf"(?i)\b{re.escape(variable.name)}s?\b", intent))
 
 
 def full(
@@ -107,7 +110,7 @@ def _history(cells: Sequence[Cell], showing: Showing, room: int) -> list[tuple[s
 def brief(task: Task, showing: Showing) -> list[Message]:
     """For a small model: worked examples as earlier turns, the last cells, and a line a frame."""
     frames = [variable for variable in task.variables if variable.columns][:2]
-    if frames[1:] and not mentions([frames[1].name], words(task.intent)):
+    if frames[1:] and not _names(task.intent, frames[1]):
         frames = frames[:1]
     columns = [column for variable in frames for column in variable.columns]
     values = [value[1:-1] for column in columns for value in column.matching]
