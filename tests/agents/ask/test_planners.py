@@ -268,3 +268,14 @@ def test_a_small_model_takes_one_decision_at_a_time(jobs, planner):
         model=Scripted(*replies),
     )
     assert rows(record)[:2] == [("cook", True), ("nurse", False)]
+
+
+def test_a_judgement_that_a_small_model_leaves_to_sql_gets_its_own_step(jobs):
+    question = "List the job titles and say whether each is about food."
+    plan = steps({"tool": "nl2sql", "intent": question})
+    model = Scripted(plan, "SELECT title FROM jobs;", *["yes"] * 5)
+    assert rows(lakewright.ask(question, sources=jobs, model=model))[0] == ("cook", True)
+    assert (
+        model.prompts[1].endswith("List the job titles.")
+        and "Is this about food?" in model.prompts[2]
+    )

@@ -16,6 +16,7 @@ from lakewright.catalog.words import mentions, words
 from lakewright.core.names import unused
 
 _YES_OR_NO = r"(?i)^\W*(?:is|are|does|do|did|was|were|has|have|can|would|will)\b|\b(?:whether|if)\b"
+_INDIRECT = r"(?i)^.*?\b(?:whether|if) (?:each(?: \w+)?|it|they) (?:is|are) (.*?)\W*$"
 _CHOICES = r"((?:[\w-]+, )*[\w-]+),? or ([\w-]+)\W*$"
 _PROSE = 60  # characters, from which a column's values are text to be searched
 
@@ -58,6 +59,7 @@ def searchable(asking: Asking, tables: Sequence[Table]) -> tuple[str, str] | Non
 
 
 def _judgement(instruction: str, table: Table) -> dict[str, Any]:
+    instruction = re.sub(_INDIRECT, r"Is this \1?", instruction)  # told to say whether, it says yes
     kind: str | list[str] = "boolean" if re.search(_YES_OR_NO, instruction) else "text"
     if (choices := re.search(_CHOICES, instruction)) and choices[2].lower() not in ("no", "not"):
         kind = [*choices[1].split(", "), choices[2]]

@@ -71,6 +71,13 @@ def outline(asking: Asking, *, root_first: bool = False, checklist: bool = False
     calls: list[Call] = []
     for step in (given if isinstance(given, list) else [])[:MOST_STEPS][::way]:
         calls.append(_call(asking, step, calls))
+    if (
+        "llm_rows" in tools
+        and {call.tool for call in calls} == {"nl2sql"}
+        and (halves := _halves(asking.question))
+    ):
+        rows = Call(id="step_1", tool="nl2sql", intent=halves[0])
+        return [rows, Call(id="step_2", tool="llm_rows", intent=halves[1], inputs=[rows.id])]
     if len({call.tool for call in calls}) == 1:  # it drops a condition when it splits one query
         return [calls[0].model_copy(update={"id": "answer", "intent": asking.question})]
     return calls or [_call(asking, None, [])]
@@ -108,6 +115,18 @@ def next_step(asking: Asking, memory: Sequence[Outcome]) -> Call | None:
         return None
     call, whole = _call(asking, step, done), one_step(asking)
     return whole if whole and not done and whole.tool == call.tool else call
+
+
+def _halves(question: str) -> tuple[str, str] | None:
+    """The rows and the judgement in "list X and say whether Y", which it may leave to one query."""
+    judges = re.search(_JUDGES, question)
+    joins = list(
+        re.finditer(r"(?i),?\s+and\s+|[.;]\s+", question[: judges.start()] if judges else "")
+    )
+    if not joins:
+        return None
+    rest = question[joins[-1].end() :]
+    return f"{question[: joins[-1].start()]}.", rest[0].upper() + rest[1:]
 
 
 def _offered(asking: Asking) -> list[str]:
