@@ -105,6 +105,10 @@ class Rows:
     def to_arrow(self) -> pa.Table:
         return pa.Table.from_batches(self.batches())
 
+    def mapped(self) -> pa.Table:
+        """The whole table with no copy. It stays readable after its file is deleted."""
+        return pa.ipc.open_file(pa.memory_map(str(self.path))).read_all()
+
     def at(self, path: Path) -> Rows:
         """The same rows under another path, without a copy where the file system allows."""
         if path != self.path:

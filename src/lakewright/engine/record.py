@@ -190,11 +190,7 @@ class Record(BaseModel):
 
     def show(self, rows: Rows | pa.Table, max_rows: int) -> None:
         """Make ``rows`` the result. A mapped file stays readable after its record is pruned."""
-        table = (
-            pa.ipc.open_file(pa.memory_map(str(rows.path))).read_all()
-            if isinstance(rows, Rows)
-            else rows
-        )
+        table = rows.mapped() if isinstance(rows, Rows) else rows
         self.show_sample(table.slice(0, max_rows), table.num_rows, lambda: table)
 
     def show_sample(self, head: pa.Table, row_count: int, whole: Callable[[], pa.Table]) -> None:

@@ -59,7 +59,7 @@ class Search(Step):
         for warning in retriever.warnings:
             context.warn(warning.code, warning.message)
         found = [candidates[hit.position] for hit in hits]
-        whole = pa.ipc.open_file(pa.memory_map(str(rows.path))).read_all()
+        whole = rows.mapped()
         table = whole.take(pa.array([passage.row for passage in found], pa.int64())).drop_columns(
             column
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from lakewright.agents.ask.joins import Joins
@@ -29,6 +29,7 @@ class Grounding:
     lake: Lake
     briefing: Briefing
     retriever: Retriever
+    _described: dict[int, str] = field(default_factory=dict, init=False)  # by budget
 
     @cached_property
     def ranking(self) -> dict[str, float]:
@@ -84,6 +85,11 @@ class Grounding:
 
     def describe(self, budget: int) -> str:
         """As much about as many tables as fits, the most relevant in most detail."""
+        if budget not in self._described:  # every prompt holds it, and it takes queries to make
+            self._described[budget] = self._describe(budget)
+        return self._described[budget]
+
+    def _describe(self, budget: int) -> str:
         room = min(budget, _MOST_CHARACTERS)
         extras = _section("Glossary", self.glossary(40), room // 8)
         saved = [f"{saved.question}\n  {saved.sql.strip()}" for saved in self.examples]
