@@ -13,7 +13,7 @@ from tests.support import servers, stores
 from tests.support.tools import ROOT
 
 _PROVIDER_VARIABLE = re.compile(
-    r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AWS|OLLAMA)_|PG[A-Z]|HF_TOKEN|LAKEWRIGHT_(HOME|MODEL)"
+    r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AWS|OLLAMA)_|PG[A-Z]|HF_TOKEN|LAKEWRIGHT_(HOME|MODEL|ENV)"
 )
 
 

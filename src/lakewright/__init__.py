@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lakewright.api.asking import ask
     from lakewright.api.building import build
+    from lakewright.api.clusters import compile, submit
+    from lakewright.api.copying import copy
     from lakewright.api.governing import audit, tools
     from lakewright.api.looking import peek, runs
     from lakewright.api.notebooks import notebook
-    from lakewright.api.plans import check, compile, copy, run
+    from lakewright.api.plans import check, run
     from lakewright.api.session import Session
     from lakewright.core.errors import (
         LakewrightError,
@@ -46,6 +48,7 @@ __all__ = [
     "peek",
     "run",
     "runs",
+    "submit",
     "tools",
 ]
 _MODULES = {
@@ -58,6 +61,9 @@ _MODULES = {
     "audit": "api.governing",
     "tools": "api.governing",
     "build": "api.building",
+    "compile": "api.clusters",
+    "submit": "api.clusters",
+    "copy": "api.copying",
     "peek": "api.looking",
     "runs": "api.looking",
 }

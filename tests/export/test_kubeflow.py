@@ -1,13 +1,20 @@
+import itertools
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
 
 import lakewright
-from tests.support.stores import Store
-from tests.support.tools import codes, failure, plan, rows, step, write
+from lakewright.export import kubeflow_task
+from tests.support.asking import sql
+from tests.support.asking import steps as planned
+from tests.support.stores import Store, held_snapshots
+from tests.support.tools import Scripted, codes, failure, plan, rows, step, write
+from tests.support.web import serve
 
 
 def compiled(what, **options):
@@ -67,6 +74,10 @@ def test_parameters_and_odd_text_arrive_exactly_and_a_secret_is_only_a_reference
     ]
     what = plan(*steps, params={"n": 1})
     _, platform = compiled(what)
+    spec, _ = compiled(what, params={"n": 20230807093130621})
+    assert (
+        spec["root"]["inputDefinitions"]["parameters"]["n"]["defaultValue"] == "20230807093130621"
+    )
     assert json.dumps(platform).count('"envVar": "DB_PASSWORD"') == 3
     monkeypatch.setenv("DB_PASSWORD", password)
     record = lakewright.run(what, on="kubeflow-local", params={"n": "20230807093130621"})
@@ -102,3 +113,122 @@ def test_run_parameters_stay_small_for_a_large_plan():
         max(len(json.dumps(task["inputs"])) for task in spec["root"]["dag"]["tasks"].values())
         < 10_000
     )
+
+
+def tasks_of(spec):
+    dags = [spec["root"], *(c for c in spec["components"].values() if "dag" in c)]
+    return {name: task for dag in dags for name, task in dag["dag"]["tasks"].items()}
+
+
+def test_tasks_have_valid_names_that_other_steps_do_not_move_and_their_own_resources():
+    ids = ["a_b", "a__b", "A_b2", "_x", "long_" * 20]
+    sized = {"retries": 2, "resources": {"cpu": 0.5, "memory": "2Gi", "gpu": 1}}
+    steps = [step(name, "sql", query="select 1", **sized) for name in ids]
+    (spec,) = compiled(plan(*steps, name="Nightly run!", params={"folder": 1, "Größe": None}))
+    names = set(tasks_of(spec))
+    assert len(names) == 5 and names < set(
+        tasks_of(compiled(plan(step("z", "sql", query="select 2"), *steps))[0])
+    )
+    assert all(
+        re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", n) and len(n) < 50
+        for n in {*names, spec["pipelineInfo"]["name"]}
+    )
+    assert tasks_of(spec)["step-a-b"]["retryPolicy"]["maxRetryCount"] == 2
+    asked = spec["deploymentSpec"]["executors"]["exec-step-a-b"]["container"]["resources"]
+    assert (
+        asked["resourceCpuRequest"],
+        asked["resourceMemoryLimit"],
+        asked["accelerator"]["resourceCount"],
+    ) == ("0.5", "2Gi", "1")
+    assert {"param_folder", "folder"} < spec["root"]["inputDefinitions"]["parameters"].keys()
+
+
+def test_a_volume_and_a_model_endpoint_are_the_ways_out_of_the_warnings():
+    judge = step("j", "llm_rows", "t", instruction="Odd?", columns={"odd": "boolean"})
+    what = plan(step("t", "extract", source=write("t.csv", "id\n1\n")), judge)
+    assert codes(lakewright.compile(what, "p.yaml", image="i")) == {"local_path", "embedded_model"}
+    what["model"] = "openai:m"
+    assert not codes(lakewright.compile(what, "p.yaml", image="i", volume="data:/mnt/data"))
+    spec, platform = compiled(what, volume="data:/mnt/data", secret="mine")
+    executors = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+    assert executors["exec-step-t"]["pvcMount"][0]["mountPath"] == "/mnt/data"
+    assert spec["root"]["inputDefinitions"]["parameters"]["folder"]["defaultValue"] == "/mnt/data"
+    (secret,) = executors["exec-step-j"]["secretAsEnv"]
+    assert (secret["secretName"], secret["optional"], secret["keyToEnv"][0]["envVar"]) == (
+        "mine",
+        True,
+        "OPENAI_API_KEY",
+    )
+
+
+def test_a_partitioned_plan_to_s3_gives_the_same_table_when_a_task_fails_once(postgresql, s3):
+    postgresql.sql("create table t as select nullif(n, 3) as k, n from generate_series(1, 9) n")
+    calls = itertools.count()
+    with serve(lambda request: b"n,w\n1,5\n" if next(calls) else (404, "not yet")) as (url, _):
+        what = plan(
+            step(
+                "t",
+                "extract",
+                source=postgresql.location,
+                table="t",
+                partitions=2,
+                partition_by="k",
+            ),
+            step("py", "python", "t", rowwise=True, code="result = t.assign(d=t.n * params['by'])"),
+            step("w", "extract", source=f"{url}/w.csv", retries=1),
+            step("all", "join", "py", "w", on="n", how="left"),
+            step("sane", "check", "all", unique="n", min_rows=9),
+            step("save", "load", "sane", destination=s3.location, table="t", mode="append"),
+            params={"by": 2},
+        )
+        there = lakewright.run(what, on="kubeflow-local")
+        published = s3.rows()
+        here = lakewright.run(what, select="sane")
+    assert published == sorted(rows(here), key=repr) and len(published) == 9
+    assert rows(there.to_arrow("t")) == rows(here.to_arrow("t")) and not held_snapshots(postgresql)
+    (spec, _) = YAML(typ="safe").load_all(there.folder / "pipeline.yaml")
+    tasks = tasks_of(spec)
+    assert json.loads(tasks["for-loop-2"]["parameterIterator"]["items"]["raw"]) == ["0", "1"]
+    assert not any(task.get("cachingOptions", {}).get("enableCache") for task in tasks.values())
+    (said,) = there.folder.glob("kubeflow/*/step-sane/executor_output.json")
+    assert json.loads(said.read_text())["artifacts"]["metrics"]["artifacts"][0]["metadata"] == {
+        "rows": 9,
+        "warnings": 0,
+        "checks_passed": 2,
+    }
+
+
+def test_a_publishing_task_that_is_run_twice_adds_its_rows_once_and_older_pipelines_still_run():
+    def task(**fields):
+        return json.dumps({"plan_name": "old", **fields}), "id", ".", "{}", False
+
+    write("t.csv", "id\n1\n")
+    read = step("t", "extract", source="t.csv", cursor="id")
+    for _ in range(2):
+        kubeflow_task.step(*task(step=read, cursor_kept_at={"location": "out.csv"}), [], "t")
+        kubeflow_task.step(
+            *task(step=step("l", "load", "t", destination="out.csv", mode="append")), ["t"], "l"
+        )
+        kubeflow_task.publish(*task(), ["l"], "p"), kubeflow_task.publish(*task(), ["l"], "p")
+    assert Path("out.csv").read_text().split() == ["id", "1"]
+
+
+@pytest.mark.parametrize("command", ["build", "ask", "notebook"])
+def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml(command):
+    write("t.csv", "city,n\nOslo,1\nOslo,2\nRome,4\n")
+    query, options = (
+        "select city, sum(n) as n from t group by city order by city",
+        {"save": "p.yaml"},
+    )
+    if command == "build":
+        lakewright.build(
+            "Total n by city in t.csv and save to out.parquet", model=Scripted(query), **options
+        )
+    elif command == "ask":
+        model = Scripted(planned(sql(query)), small=False)
+        lakewright.ask("n by city?", sources="t.csv", model=model, planner="tree", **options)
+    else:
+        model = Scripted("```python\nt.groupby('city').n.sum()\n```", small=False)
+        lakewright.notebook(["n by city"], sources="t.csv", model=model, **options)
+    there, here = (lakewright.run("p.yaml", on=on) for on in ("kubeflow-local", "local"))
+    assert there.to_arrow() == here.to_arrow() and rows(here) == [("Oslo", 3), ("Rome", 4)]

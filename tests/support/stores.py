@@ -19,6 +19,11 @@ SQL = ["sqlite", "duckdb", "postgresql", "mysql"]
 ALL = [*FILES, *SQL, "xlsx", "mongodb", "s3", "dlt"]
 
 
+def held_snapshots(postgresql):
+    holders = "from pg_stat_activity where application_name like 'lakewright%' and datname = current_database()"
+    return any(postgresql.sql("select pg_sleep(0.2)", f"select pid {holders}"))
+
+
 @dataclass
 class Store:
     kind: str

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,18 @@ from lakewright.agents.build.assemble import Assembly
 from lakewright.agents.build.spec import Spec
 from lakewright.agents.build.spec_file import read_spec
 from lakewright.agents.build.workspace import Workspace
+from lakewright.api.changing import change_plan
 from lakewright.api.chats import open_chat
 from lakewright.api.conversations import in_memory, named_sources, protect, secrets_to_set, stopped
 from lakewright.api.inputs import PathLike, SourceLike, as_location, is_location
 from lakewright.api.plans import Running, admit, execute, require_known_verification
+from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, UsageError
 from lakewright.core.names import digest, identifier
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
 from lakewright.engine.history import recording
-from lakewright.engine.record import Conversation, Record, Result
+from lakewright.engine.record import Conversation, Record, Result, Turn
 from lakewright.models.protocol import Model
 from lakewright.plan.file import save_plan
 from lakewright.plan.plan import Plan
@@ -39,6 +42,7 @@ def build(
     *,
     sources: Sequence[SourceLike] | Mapping[str, SourceLike] | SourceLike = (),
     spec: PathLike | None = None,
+    from_: PathLike | None = None,
     answers: Sequence[str] = (),
     yes: bool = False,
     save: PathLike | None = None,
@@ -58,11 +62,16 @@ def build(
 
     Questions take their answers from ``answers``, then from ``ask``; with neither, ``NeedsInput``
     is raised, and ``continue_`` with its record's ``run_id`` takes the conversation up again.
+    With ``from_``, the request is a change to that saved plan.
     """
     require_known_verification(verify)
     if not (request.strip() or spec or continue_):
         raise UsageError("missing_request", "Say what to build, or give --spec or --continue.")
-    settings = load_settings(env=env).sharing(share)
+    if from_ and (spec or len(named_sources(sources))):
+        raise UsageError(
+            "usage", "--from takes no --source or --spec. Name a new source in the request."
+        )
+    settings = load_settings(Path(from_).parent if from_ else None, env).sharing(share)
     earlier = stopped(settings, continue_, "build") if continue_ else None
     with (
         recording("build", settings) as record,
@@ -76,17 +85,30 @@ def build(
         record.conversation = talk
         given = {"model": model if isinstance(model, str) else None, "share": share, "env": env}
         given["save"] = os.path.abspath(save) if save else None
+        given["from"] = os.path.abspath(from_) if from_ else None
         talk.options |= {name: value for name, value in given.items() if value}
-        settings = load_settings(env=talk.options.get("env")).sharing(talk.options.get("share"))
+        start = Path(talk.options["from"]).parent if "from" in talk.options else None
+        settings = load_settings(start, talk.options.get("env")).sharing(talk.options.get("share"))
+        record.env = settings.env_name
         plan_file = Path(talk.options["save"]) if "save" in talk.options else None
         protect(plan_file, overwrite)
 
-        workspace = Workspace(talk.folder, settings, Path(scratch), progress, allow_unconfined)
-        _add_given(talk, spec, sources, workspace, record)
         chat = open_chat(model or talk.options.get("model"), settings, record, progress)
         turns = [request] * bool(request.strip() or not earlier) + (
             [answers] if isinstance(answers, str) else list(answers)
         )
+        asked = earlier.questions[0] if earlier and earlier.questions else None
+        how = Running(overwrite, verify, max_rows, progress, "local", allow_unconfined)
+
+        def judge(record: Record) -> bool | str:
+            return yes or (approve(record) if approve else False)
+
+        if start:
+            talk.turns += [Turn(text=secrets.lift(text), question=asked) for text in turns[:1]]
+            change_plan(talk, turns[1:], record, settings, chat, Path(scratch), how, ask, judge)
+            return record
+        workspace = Workspace(talk.folder, settings, Path(scratch), progress, allow_unconfined)
+        _add_given(talk, spec, sources, workspace, record)
         builder = Builder(
             talk,
             workspace,
@@ -97,13 +119,12 @@ def build(
             ask,
         )
         if turns:
-            builder.hear(turns[0], earlier.questions[0] if earlier and earlier.questions else None)
+            builder.hear(turns[0], asked)
 
         while True:
             assembly = _build(builder, record, plan_file)
             plan = _present(assembly, builder, record, settings, plan_file)
-            verdict = yes or (approve(record) if approve else False)
-            if not isinstance(verdict, str):
+            if not isinstance(verdict := judge(record), str):
                 break
             builder.hear(verdict)
         for name in plan.tools.keys() & workspace.new_tools.keys():
@@ -114,14 +135,7 @@ def build(
             record.files.append(os.fspath(save or plan_file))
         if verdict:
             record.result = None
-            how = Running(
-                overwrite or bool(assembly.spec.overwrite),
-                verify,
-                max_rows,
-                progress,
-                "local",
-                allow_unconfined,
-            )
+            how = replace(how, overwrite=overwrite or bool(assembly.spec.overwrite))
             execute(plan, record, settings, {}, how)
         else:
             record.status = "planned"
@@ -160,7 +174,7 @@ def _present(
     plan = assembly.plan(_name(assembly, builder, plan_file))
     record.warnings = [w for w in record.warnings if w.code == "source_in_memory"]
     admit(plan, record, settings)
-    record.warn(assembly.warnings + builder.workspace.warnings(plan))
+    record.warn(assembly.warnings + builder.workspace.warnings(assembly.table_by_table()))
     record.warn(builder.workspace.discovery.retriever.warnings)
     record.warn(secrets_to_set(record))
     record.previews = {}

@@ -4,37 +4,31 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from pathlib import Path
-from typing import Any
+from importlib.util import find_spec
 
 from lakewright.api.chats import ModelLike, open_chat
 from lakewright.api.inputs import (
-    PathLike,
     PlanLike,
-    SourceLike,
-    as_location,
     as_plan,
-    is_location,
     plan_folder,
 )
-from lakewright.connectors import holds_tables, open_destination, open_source, pick_table
-from lakewright.connectors.filesets import FILE_SETS, travels_as_files
-from lakewright.core import disk, secrets
-from lakewright.core.errors import LakewrightError, PlanRefused, UsageError, missing_extra
-from lakewright.core.locations import locate
-from lakewright.core.names import digest, identifier
+from lakewright.core import secrets
+from lakewright.core.errors import PlanRefused, UsageError, missing_extra
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
+from lakewright.engine import resuming
 from lakewright.engine.audit import Audit, sha256
 from lakewright.engine.history import recording
 from lakewright.engine.job import Run
 from lakewright.engine.record import Record
+from lakewright.engine.roles import Scope, jobs_of
 from lakewright.engine.schedule import run_locally
 from lakewright.operators.python import Python
 from lakewright.operators.tool import UseTool
 from lakewright.plan.checker import check_plan, promises
+from lakewright.plan.placement import place_queries
 from lakewright.plan.plan import Plan, Value, bind_params
 from lakewright.sandbox.launch import obstacle
 from lakewright.sandbox.sandbox import no_sandbox
@@ -54,6 +48,8 @@ class Running:
     on: str = "local"
     allow_unconfined: bool = False
     model: ModelLike = None
+    scope: Scope = field(default_factory=Scope)
+    resumes: Record | None = None
 
 
 def run(
@@ -62,6 +58,10 @@ def run(
     on: str = "local",
     env: str | None = None,
     params: Mapping[str, Value] | None = None,
+    select: str | Sequence[str] = (),
+    full_refresh: str | Sequence[str] = (),
+    resume: bool | str = False,
+    pushdown: bool = True,
     overwrite: bool = False,
     verify: str = "totals",
     allow_unconfined: bool = False,
@@ -70,14 +70,27 @@ def run(
     max_rows: int | None = None,
     progress: Progress = silent,
 ) -> Record:
-    """Check a plan, run it, and publish its loads. ``model`` stands in for the plan's own."""
+    """Check a plan, run it, and publish its loads. ``model`` stands in for the plan's own.
+
+    ``resume`` takes up the plan's last run, if that failed, with the choices that it was given.
+    """
     if on not in ENGINES:
         raise UsageError("unknown_engine", f"A plan runs on {' or '.join(ENGINES)}, not '{on}'.")
     require_known_verification(verify)
     settings = load_settings(plan_folder(plan), env).sharing(share)
+    if resume and on != "local":
+        raise UsageError("usage", "--resume is for the local engine. Kubeflow retries by itself.")
     with recording("run", settings) as record:
-        how = Running(overwrite, verify, max_rows, progress, on, allow_unconfined, model)
-        execute(as_plan(plan), record, settings, params or {}, how)
+        parsed, given, failed = as_plan(plan), dict(params or {}), None
+        scope = Scope(listed(select), listed(full_refresh), pushdown)
+        if resume:
+            failed = resuming.failed_run(settings, parsed.name, None if resume is True else resume)
+            scope = Scope(**failed.scope) if scope == Scope([], []) else scope
+            given = {k: v for k, v in failed.params.items() if k in parsed.params} | given
+        how = Running(
+            overwrite, verify, max_rows, progress, on, allow_unconfined, model, scope, failed
+        )
+        execute(parsed, record, settings, given, how)
     return record
 
 
@@ -88,99 +101,27 @@ def check(plan: PlanLike, *, env: str | None = None) -> Record:
     return record
 
 
-def compile(
-    plan: PlanLike,
-    out: PathLike,
-    *,
-    image: str | None = None,
-    env: str | None = None,
-    verify: str = "totals",
-    allow_unconfined: bool = False,
-) -> Record:
-    """Write a plan as a Kubeflow Pipelines v2 YAML."""
-    require_known_verification(verify)
-    with recording("compile") as record:
-        settings, parsed = load_settings(plan_folder(plan), env), as_plan(plan)
-        admit(parsed, record, settings, runs_here=False)
-        if not isinstance(plan, Plan | Mapping) and Path(plan).resolve() == Path(out).resolve():
-            raise UsageError("bad_output", f"{out} is the plan itself. Choose another name.")
-        kubeflow = _kubeflow()
-        text = kubeflow.compile_plan(
-            parsed.with_tools(Library(settings)), settings, image, verify, allow_unconfined
-        )
-        record.warn(kubeflow.cluster_warnings(parsed, settings, image))
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
-        disk.write_text(Path(out), text)
-        record.files.append(str(out))
-    return record
-
-
-def copy(
-    source: SourceLike,
-    destination: PathLike,
-    *,
-    table: str | None = None,
-    as_: str | None = None,
-    mode: str = "replace",
-    key: str | Sequence[str] = (),
-    cursor: str | None = None,
-    lookback: str | int | None = None,
-    options: Mapping[str, Any] | None = None,
-    to_options: Mapping[str, Any] | None = None,
-    env: str | None = None,
-    overwrite: bool = False,
-    verify: str = "totals",
-    max_rows: int | None = None,
-    progress: Progress = silent,
-) -> Record:
-    """Copy one table: an extract and a load. ``as_`` names the new table. ``options`` are
-    for the source, and ``to_options`` for the destination."""
-    require_known_verification(verify)
-    reading, writing = secrets.lift_options(options or {}), secrets.lift_options(to_options or {})
-    settings, here = load_settings(env=env), Path.cwd()
-    with recording("copy", settings) as record:
-        origin, target = as_location(source, record.folder), as_location(destination, record.folder)
-        try:
-            location = locate(origin, here, settings, reading)
-            if travels_as_files(location, table, locate(target, here, settings, writing)):
-                writing["format"] = "files"
-                reading |= {"format": "files"} if location.kind in FILE_SETS and not table else {}
-                location = locate(origin, here, settings, reading)
-            opened = open_source(location)
-            in_database = holds_tables(open_destination(locate(target, here, settings, writing)))
-        except LakewrightError as error:
-            raise PlanRefused([error.notice]) from None
-        name = pick_table(opened, location, table)
-        # The same source is the same owner, from any folder and with any password.
-        identity = location.url.rsplit("@", 1)[-1] if is_location(source) else "memory"
-        extract = {
-            "source": origin,
-            "table": table and name,
-            "options": reading,
-            "cursor": cursor,
-            "lookback": lookback,
-        }
-        load = {
-            "destination": target,
-            "table": (as_ or name.rsplit(".", 1)[-1]) if in_database else None,
-            "mode": mode,
-            "options": writing,
-            "key": [key] if isinstance(key, str) else list(key),
-        }
-        steps = [
-            {"id": "extract", "op": "extract", **extract},
-            {"id": "load", "op": "load", "inputs": ["extract"], **load},
-        ]
-        data = {"version": 1, "name": f"copy_{identifier(name)}_{digest(identity)}", "steps": steps}
-        how = Running(overwrite, verify, max_rows, progress)
-        execute(Plan.from_dict(data, here), record, settings, {}, how)
-    return record
-
-
 def admit(plan: Plan, record: Record, settings: Settings, runs_here: bool = True) -> None:
     record.set_plan(plan)
     record.warn(check_plan(plan, settings, runs_here=runs_here))
     record.promises = promises(plan, settings)
+    _say_where(plan, record, settings, pushdown=True)
+
+
+def _say_where(plan: Plan, record: Record, settings: Settings, pushdown: bool) -> None:
+    placed = place_queries(plan, settings, pushdown)
+    for step in (step for step in record.steps if step.id in placed):
+        step.runs = secrets.redact(str(placed[step.id]))
+
+
+def listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def run_params(plan: Plan, settings: Settings, given: Mapping[str, Value]) -> dict[str, Value]:
+    """Those given, then the environment's, then the plan's defaults."""
+    usual = {name: value for name, value in settings.params.items() if name in plan.params}
+    return bind_params(plan.params, {**usual, **given})
 
 
 def require_known_verification(verify: str) -> None:
@@ -198,7 +139,14 @@ def execute(
     if runs_code and not how.allow_unconfined and (reason := obstacle()):
         raise PlanRefused([no_sandbox(reason).notice])
     plan = plan.with_tools(Library(settings))
-    record.plan, record.params = plan.redacted(), bind_params(plan.params, params)
+    jobs = jobs_of(plan, settings, how.scope)
+    if not how.scope.pushdown:
+        _say_where(plan, record, settings, pushdown=False)
+    for step in (step for step in record.steps if step.id not in jobs):
+        step.status = "skipped"
+    plan = plan.model_copy(update={"output": [plan.output, *how.scope.select][-1]})
+    record.plan, record.params = plan.redacted(), run_params(plan, settings, params)
+    record.scope = asdict(how.scope)
     record.save()
     note_run(record, settings, how)
     shared = Run(
@@ -215,12 +163,13 @@ def execute(
         chat=partial(open_chat, how.model or plan.model, settings, record, how.progress),
     )
     if how.on == "local":
-        run_locally(plan, shared, record)
+        done = resuming.resume(jobs, shared, how.resumes, record) if how.resumes else []
+        run_locally(jobs, shared, record, done)
     else:
-        _kubeflow()
+        require_kubeflow()
         from lakewright.export.kubeflow_local import run_compiled
 
-        run_compiled(plan, shared, record)
+        run_compiled(plan, jobs, shared, record)
     record.show_output(how.max_rows)
 
 
@@ -228,20 +177,18 @@ def note_run(record: Record, settings: Settings, how: Running) -> None:
     Audit(settings).note(
         "run",
         record.run_id,
-        plan=(record.plan or {}).get("name"),
+        plan=record.plan_name,
         plan_sha256=sha256(json.dumps(record.plan, sort_keys=True).encode()),
         params=record.params,
         reads=record.reads,
         writes=record.writes,
         engine=how.on,
+        env=record.env,
         overwrite=how.overwrite,
         allow_unconfined=how.allow_unconfined,
     )
 
 
-def _kubeflow() -> Any:
-    try:
-        from lakewright.export import kubeflow
-    except ImportError:
-        raise missing_extra("kubeflow", "Kubeflow") from None
-    return kubeflow
+def require_kubeflow() -> None:
+    if not (find_spec("kfp") and find_spec("kfp.kubernetes")):
+        raise missing_extra("kubeflow", "Kubeflow")

@@ -24,6 +24,9 @@ def build(
     spec: Annotated[
         Path | None, Option(metavar="YAML", help="Tables to build, such as dbt's schema.yml.")
     ] = None,
+    from_: Annotated[
+        Path | None, Option("--from", metavar="PLAN", help="Change this saved plan.")
+    ] = None,
     answer: o.Answers = None,
     yes: Annotated[
         bool, Option("--yes", "-y", help="Run the plan without asking for approval.")
@@ -45,6 +48,7 @@ def build(
             o.text_or_file(request),
             sources=source or [],
             spec=spec,
+            from_=from_,
             answers=answer or [],
             yes=yes,
             save=save,

@@ -16,7 +16,7 @@ from rich.tree import Tree
 
 from lakewright.catalog.catalog import TableProfile
 from lakewright.core.yaml import to_yaml
-from lakewright.engine.record import Answer, CellRecord, Record, Result, StepRecord
+from lakewright.engine.record import Answer, CellRecord, Change, Record, Result, StepRecord
 
 _ROWS, _CELL_ROWS = 20, 10
 _CELL_WIDTH = 40
@@ -36,7 +36,7 @@ def report(
     if record.answer and record.steps:
         yield from _answer(record, record.answer, max_rows, in_full)
         return
-    if record.previews and not (plan_shown or in_full):
+    if (record.previews or record.change) and not (plan_shown or in_full):
         yield proposal(record, with_rows=not ran)
     elif record.steps and (in_full or record.command == "check") and record.status != "refused":
         yield _steps(record)
@@ -121,10 +121,29 @@ def _graph(record: Record) -> Tree:
 
 def proposal(record: Record, with_rows: bool = True) -> RenderableType:
     """What is up for approval: the plan, what it touches, and the rows that it would write."""
+    if record.change:
+        return Group(*_change(record.change))
     parts: list[RenderableType] = [Text(), _plain(to_yaml(record.plan)), _effects(record)]
     for load, rows in record.previews.items() if with_rows else ():
         parts += [Text(), Text(f"Preview of {load}", "bold"), Rows(rows, _ROWS)]
     return Group(*parts)
+
+
+def _change(change: Change) -> Iterator[RenderableType]:
+    for line in change.diff.splitlines():
+        yield _plain(line, {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""))
+    for name, table in change.tables.items():
+        was = "new" if table.rows_before is None else f"{_count(table.rows_before)} before"
+        yield Text(f"\n{name}: {was}, {_count(table.after.row_count)} after", "bold")
+        for verb, columns in (("gains", table.columns_added), ("loses", table.columns_removed)):
+            yield from [_plain(f"It {verb} the columns {', '.join(columns)}.")] * bool(columns)
+        shown = {"Rows that go": table.removed, "Rows that come": table.added}
+        shown |= {"As it will be": table.after} if table.columns_added else {}
+        for title, rows in shown.items():
+            if rows and rows.row_count:
+                yield Group(Text(title), Rows(rows, _ROWS))
+        if not (table.columns_removed or any(rows and rows.row_count for rows in shown.values())):
+            yield Text("Its rows stay the same.")
 
 
 def ending(record: Record) -> Text | None:
@@ -137,6 +156,11 @@ def ending(record: Record) -> Text | None:
         for p in record.published
     ]
     lines += [_plain(f"Saved {file}") for file in record.files if record.cells or not record.error]
+    if sent := record.submission:
+        what = (
+            f"Scheduled on Kubeflow at '{sent.cron}'" if sent.cron else f"On Kubeflow, {sent.state}"
+        )
+        lines.append(_plain(f"{what}: {sent.url}"))
     lines += [_plain(f"Saved the new tool {file}") for file in record.new_tools]
     problems = record.problems or ([record.error] if record.error else [])
     label = record.status if record.status in ("refused", "unanswerable") else "error"
@@ -147,6 +171,12 @@ def ending(record: Record) -> Text | None:
                 f"To resume after cell {len(record.cells)}: lakewright notebook --continue {record.run_id}"
             )
         )
+    elif (
+        record.error
+        and record.command == "run"
+        and any(s.status == "succeeded" for s in record.steps)
+    ):
+        lines.append(_plain("To go on from there, run the same command with --resume."))
     for question in record.questions:
         lines.append(labelled("question", "bold cyan", question.message))
         lines.append(
@@ -222,6 +252,9 @@ def _effects(record: Record) -> Text:
     for position in reversed(range(len(promises))):  # once, under the last write that it covers
         if (promise := promises[position]) and promise not in promises[position + 1 : position + 2]:
             writes.insert(position + 1, _plain(f"        {promise}", "dim"))
+    writes += [
+        labelled("query", "bold", f"{s.id}: {s.runs}", "   ") for s in record.steps if s.runs
+    ]
     if coded := [step.id for step in record.steps if step.op in ("python", "tool")]:
         writes.append(
             labelled(

@@ -6,14 +6,13 @@ import atexit
 import gc
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import lakewright
-from lakewright.cli import agents
+from lakewright.cli import agents, clusters
 from lakewright.cli import options as o
 
 app = typer.Typer(
@@ -48,10 +47,21 @@ for name, command in agents.COMMANDS.items():
 @app.command()
 def run(
     plan: o.PlanFile,
+    run_id: Annotated[str | None, Argument(hidden=True)] = None,  # as in --resume RUN_ID
     on: Annotated[str, Option(metavar="local|kubeflow-local", help="The engine.")] = "local",
-    param: Annotated[
-        list[str] | None, Option(metavar="K=V", help="Set one of the plan's params.")
+    param: o.Params = None,
+    select: Annotated[
+        list[str] | None, Option(metavar="STEP", help="Run only this step, and what it needs.")
     ] = None,
+    full_refresh: Annotated[
+        list[str] | None, Option(metavar="STEP", help="Forget its cursor, and replace its table.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Take up the plan's last run at the step that failed.")
+    ] = False,
+    no_pushdown: Annotated[
+        bool, Option("--no-pushdown", help="Run queries here, and not in the warehouse.")
+    ] = False,
     overwrite: o.Overwrite = False,
     allow_unconfined: o.Unconfined = False,
     verify: o.Verify = "totals",
@@ -65,11 +75,17 @@ def run(
 ) -> None:
     """Run a saved plan."""
     with o.terminal(as_json, max_rows) as terminal:
+        if run_id and not resume:
+            raise lakewright.UsageError("usage", f"'{run_id}' is one argument too many.")
         record = lakewright.run(
             plan,
             on=on,
             env=env,
             params=o.pairs(param, "--param"),
+            select=o.listed(select),
+            full_refresh=o.listed(full_refresh),
+            resume=run_id or resume,
+            pushdown=not no_pushdown,
             model=model,
             share=share,
             overwrite=overwrite,
@@ -94,6 +110,10 @@ def copy(
     destination: Annotated[str, Argument(metavar="DESTINATION", help="The same.")],
     table: o.Table = None,
     as_: Annotated[str | None, Option("--as", metavar="T", help="The new table's name.")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="T", help="With a pattern as --table, one to leave out.")
+    ] = None,
+    schema: Annotated[str | None, Option(metavar="NAME", help="The schema to load into.")] = None,
     mode: Annotated[str, Option(metavar="replace|append|merge", help="How to load.")] = "replace",
     key: Annotated[list[str] | None, Option(metavar="K", help="The key column of a merge.")] = None,
     cursor: Annotated[
@@ -102,6 +122,12 @@ def copy(
     lookback: Annotated[
         str | None, Option(metavar="WINDOW", help="Reread this far behind the cursor, such as 2h.")
     ] = None,
+    mark_deleted: Annotated[
+        bool, Option("--mark-deleted", help="In a merge, set _deleted where the source lost a row.")
+    ] = False,
+    full_refresh: Annotated[
+        bool, Option("--full-refresh", help="Forget the cursor, and replace the table.")
+    ] = False,
     option: o.ReadOptions = None,
     to_option: Annotated[
         list[str] | None, Option(metavar="K=V", help="An option for the destination.")
@@ -112,13 +138,17 @@ def copy(
     max_rows: o.MaxRows = None,
     as_json: o.Json = False,
 ) -> None:
-    """Copy a table, with no model."""
+    """Copy a table, or with --table 'public.*' many, with no model."""
     with o.terminal(as_json, max_rows) as terminal:
         record = lakewright.copy(
             source,
             destination,
             table=table,
             as_=as_,
+            exclude=o.listed(exclude),
+            schema=schema,
+            mark_deleted=mark_deleted,
+            full_refresh=full_refresh,
             mode=mode,
             key=o.listed(key),
             cursor=cursor,
@@ -156,25 +186,8 @@ def peek(
         terminal.show(record)
 
 
-@app.command()
-def compile(
-    plan: o.PlanFile,
-    out: Annotated[Path, Option(metavar="PIPELINE.yaml", help="The file to write.")],
-    image: Annotated[
-        str | None, Option("--image", metavar="IMAGE", help="The image that tasks run in.")
-    ] = None,
-    allow_unconfined: o.Unconfined = False,
-    verify: o.Verify = "totals",
-    env: o.Env = None,
-    as_json: o.Json = False,
-) -> None:
-    """Compile a plan for Kubeflow Pipelines."""
-    with o.terminal(as_json) as terminal:
-        terminal.show(
-            lakewright.compile(
-                plan, out, image=image, env=env, allow_unconfined=allow_unconfined, verify=verify
-            )
-        )
+for name, command in clusters.COMMANDS.items():
+    app.command(name)(command)
 
 
 @app.command()

@@ -17,6 +17,7 @@ PlanFile = Annotated[Path, Argument(metavar="PLAN", help="A plan's YAML file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object; progress goes to stderr.")]
 MaxRows = Annotated[int | None, Option(min=0, metavar="N", help="Show at most this many rows.")]
 Env = Annotated[str | None, Option(metavar="NAME", help="Use this environment's connections.")]
+Params = Annotated[list[str] | None, Option(metavar="K=V", help="Set one of the plan's params.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Allow changing a table or file that another plan made.")
 ]

@@ -138,7 +138,9 @@ class Terminal:
         columns = ("run_id", "command", "status", "started", "seconds")
         table = {name: [getattr(record, name) for record in records] for name in columns}
         table["started"] = [started.replace(microsecond=0) for started in table["started"]]
-        table["plan"] = [record.plan["name"] if record.plan else None for record in records]
+        table["plan"] = [record.plan_name for record in records]
+        if any(record.submission for record in records):
+            table["kubeflow"] = [record.submission and record.submission.url for record in records]
         listing.show(pa.table(table), len(records))
         self._max_rows = len(records)
         self.show(listing)

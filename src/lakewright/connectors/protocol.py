@@ -129,6 +129,53 @@ class Vectors(Protocol):
         """The nearest rows, without their vectors and with their `distance`."""
 
 
+@runtime_checkable
+class Selective(Protocol):
+    """A database that can give several tables as of one moment, and parts of a table."""
+
+    def snapshot(self) -> AbstractContextManager[Any]:
+        """The same source, with all its reads in one transaction."""
+
+    def base_tables(self) -> dict[str, str]:
+        """Each table, without views and partitions, and its name with its schema."""
+
+    def read_columns(self, table: str, columns: Sequence[str]) -> Batches: ...
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A source whose table can be read in partitions, by separate processes."""
+
+    def divide(self, table: str, column: str | None, count: int) -> list[list[str]]:
+        """What each of ``count`` partitions is to read. Every row is in exactly one."""
+
+    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches: ...
+
+
+@runtime_checkable
+class SharesSnapshot(Protocol):
+    def shared_snapshot(self, lasting: float | None) -> AbstractContextManager[str]:
+        """A name for this moment, good within the block and for ``lasting`` seconds after it."""
+
+    def in_snapshot(self, name: str) -> AbstractContextManager[Any]:
+        """The same source, as of that moment."""
+
+    def release_snapshot(self, name: str) -> None: ...
+
+
+@runtime_checkable
+class Computes(Protocol):
+    """A destination that runs a plan's queries on its own tables."""
+
+    def relation(self, table: str) -> tuple[str, pa.Schema]:
+        """A query for the values that ``read`` would give, with text compared byte by byte."""
+
+    def compute(
+        self, sql: str, schema: pa.Schema, uploads: Mapping[str, Rows], deadline: Deadline
+    ) -> Batches:
+        """A query's rows as ``schema``. ``uploads`` are tables that last as long as it does."""
+
+
 @dataclass(frozen=True)
 class Existing:
     """What a destination holds now."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import pyarrow as pa
 
@@ -22,7 +23,7 @@ Batches = Iterator[pa.RecordBatch]
 
 def output_file(name: str) -> str:
     """In a step's folder: one of its named outputs or, for "", its own table."""
-    return f"{name}.output.arrow" if name else "rows.arrow"
+    return f"{quote(name, safe='')}.output.arrow" if name else "rows.arrow"
 
 
 def step_of(reference: str) -> str:
@@ -51,6 +52,10 @@ def with_schema(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Batches
         yield batch
     if not seen:
         yield empty_batch(schema)
+
+
+def columns_of(batches: Batches, names: Sequence[str]) -> Batches:
+    return (batch.select(names) for batch in batches)
 
 
 def first_rows(batches: Batches, limit: int) -> Batches:

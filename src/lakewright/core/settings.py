@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -35,8 +36,33 @@ class Connection(Strict):
     writable: list[str] | None = None  # the only tables or paths that may be written, as globs
 
 
+class Cluster(Strict):
+    """Where `submit` sends plans, and what their tasks get there."""
+
+    host: str | None = None
+    namespace: str | None = None
+    experiment: str = "lakewright"
+    token: str | None = Field(default=None, repr=False)
+    service_account: str | None = None
+    image: str | None = None
+    secret: str = "lakewright"  # the Kubernetes Secret that holds each ${NAME}, under the key NAME
+    volume: str | None = None
+
+    @model_validator(mode="after")
+    def _volume_is_whole(self) -> Self:
+        if self.volume and not re.fullmatch(r"[a-z0-9][a-z0-9.-]*:/[^/].*", self.volume):
+            raise ValueError("Write the volume as CLAIM:/PATH")
+        return self
+
+    @property
+    def mount(self) -> str | None:
+        return self.volume and self.volume.partition(":")[2].rstrip("/")
+
+
 class Environment(Strict):
+    kubeflow: Cluster = Cluster()
     connections: dict[str, Connection] = {}
+    params: dict[str, bool | int | float | str] = {}  # for the plans that have them
 
 
 class Limits(Strict):
@@ -45,6 +71,7 @@ class Limits(Strict):
     python_megabytes: PositiveFloat = 8000
     python_output_megabytes: PositiveFloat = 20_000
     workers: PositiveInt = 4
+    snapshot_seconds: PositiveFloat = 3600  # that a source holds one for a pipeline's partitions
     model_calls: PositiveInt = 100
     model_tokens: PositiveInt = 2_000_000
     model_seconds: PositiveFloat = 3600
@@ -93,6 +120,8 @@ class Settings(Strict):
     embeddings: bool = True
     connections: dict[str, Connection] = {}
     env: dict[str, Environment] = {}
+    env_name: str | None = None  # the one in use
+    kubeflow: Cluster = Cluster()
     limits: Limits = Limits()
     records: Retention = Retention()
 
@@ -101,6 +130,10 @@ class Settings(Strict):
             message = f"No search engine is set up. Name one under [web_search] in {FILE_NAME}."
             raise LakewrightError("no_search_engine", message)
         return self.web_search
+
+    @property
+    def params(self) -> dict[str, bool | int | float | str]:
+        return self.env[self.env_name].params if self.env_name else {}
 
     def sharing(self, share: str | None) -> Settings:
         """With ``--share``, which can tighten the file's rule and never loosen it."""
@@ -128,19 +161,24 @@ def load_settings(start: Path | None = None, env: str | None = None) -> Settings
     candidates = (folder / FILE_NAME for root in roots for folder in (root, *root.parents))
     path = next((candidate for candidate in candidates if candidate.is_file()), None)
     settings = _read(path) if path else Settings(folder=Path.cwd())
-    if env is None:
+    if not (env := env or os.environ.get("LAKEWRIGHT_ENV")):
         return settings
     if env not in settings.env:
         hint = suggest(env, settings.env, "environments")
         raise UsageError("unknown_env", f"{FILE_NAME} has no [env.{env}]. {hint}")
     connections = settings.connections | settings.env[env].connections
-    return settings.model_copy(update={"connections": connections})
+    cluster = settings.kubeflow.model_copy(
+        update=settings.env[env].kubeflow.model_dump(exclude_unset=True)
+    )
+    return settings.model_copy(
+        update={"connections": connections, "kubeflow": cluster, "env_name": env}
+    )
 
 
 def _read(path: Path) -> Settings:
     try:
         data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Settings.model_validate(data | {"folder": path.parent})
+        return Settings.model_validate(data | {"folder": path.parent, "env_name": None})
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise LakewrightError("bad_settings", f"{path} is not valid TOML: {error}.") from None
     except ValidationError as error:

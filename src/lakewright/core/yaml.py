@@ -23,13 +23,18 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.constru
 
 
 def read_yaml(path: Path) -> Any:
-    parser = YAML(typ="safe", pure=True)
-    parser.Constructor = _Constructor
     try:
-        return parser.load(path.read_bytes())
+        return parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
         message = f"{path} cannot be read: {error.strerror}. Check the path."
         raise LakewrightError("missing_file", message) from None
+
+
+def parse_yaml(text: str | bytes, name: str) -> Any:
+    parser = YAML(typ="safe", pure=True)
+    parser.Constructor = _Constructor
+    try:
+        return parser.load(text)
     except (YAMLError, RecursionError) as error:
         # The parser's own message quotes the line, which might hold a password.
         mark = getattr(error, "problem_mark", None)
@@ -37,7 +42,7 @@ def read_yaml(path: Path) -> Any:
         problem = str(getattr(error, "problem", None) or "it is not text").split(" with value")[0]
         fix = "Correct it; inside { }, a value that holds a comma or ${NAME} needs quotes."
         raise LakewrightError(
-            "bad_yaml", f"{path} is not valid YAML{where}: {problem}. {fix}"
+            "bad_yaml", f"{name} is not valid YAML{where}: {problem}. {fix}"
         ) from None
 
 

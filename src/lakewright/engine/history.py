@@ -34,7 +34,8 @@ def recording(command: str, keep_in: Settings | None = None) -> Iterator[Record]
                 folder = keep_in.home("runs") / name
                 folder.mkdir(mode=0o700)
                 stack.enter_context(filelock.FileLock(folder / _ALIVE))
-                record.keep_in(folder)
+                record.keep_in(folder, keep_in)
+                record.env = keep_in.env_name
                 record.save()
             yield record
             record.status = "succeeded" if record.status == "running" else record.status

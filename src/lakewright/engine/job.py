@@ -2,36 +2,49 @@
 
 from __future__ import annotations
 
+import json
+import re
 import shutil
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
-from lakewright.connectors import open_destination, target_table
-from lakewright.connectors.state import Cursor
 from lakewright.core import disk
 from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location, locate
+from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress, silent
-from lakewright.core.rows import Rows, output_file, rows_at
+from lakewright.core.rows import Rows, nothing, output_file, rows_at
 from lakewright.core.secrets import redact
 from lakewright.core.settings import Settings
+from lakewright.engine import pushdown
+from lakewright.engine.resident import Resident
 from lakewright.models import choose_model
 from lakewright.models.chat import Chat
+from lakewright.operators import many
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
-from lakewright.operators.step import Context, CursorMove, Place, Staged, Step
-from lakewright.plan.plan import Plan, Value
+from lakewright.operators.sql import Sql
+from lakewright.operators.step import Context, CursorMove, Division, Member, Place, Staged, Step
+from lakewright.plan.checker import places
+from lakewright.plan.plan import Value
+from lakewright.plan.policy import require_writable
 from lakewright.sandbox.sandbox import Sandbox
 
 ROWS = output_file("")
-REPORT = "step.json"
+REPORT, DIVISION = "step.json", "division.json"
+
+
+def _listed(staged: object) -> object:
+    return [staged] if isinstance(staged, dict) else staged or []
 
 
 @dataclass(frozen=True)
@@ -60,20 +73,35 @@ class Run:
         return locate(place.location, self.folder, self.settings, place.options)
 
 
+class Role(BaseModel):
+    """The little that a step needs to know about the rest of its plan. "" is its own output."""
+
+    output_needed: bool = True
+    needed: list[str] = []  # the outputs that are read as rows
+    staying: list[str] = []  # those that queries read inside their database
+    database: Place | None = None  # where its query runs
+    keeper: Load | None = None  # the load that holds its cursor
+    afresh: list[str] = []  # the tables of a full refresh
+    parts: int = 0  # how many partitions it runs on
+
+
 @dataclass(frozen=True)
 class Job:
-    """A step, with the little that it needs to know about the rest of its plan."""
-
     step: Step
-    output_needed: bool = True
-    cursor_kept_at: Place | None = None
+    role: Role = field(default_factory=Role)
+    part: int | None = None
 
-    @classmethod
-    def of(cls, plan: Plan, step: Step) -> Job:
-        place = None
-        if isinstance(step, Extract) and step.cursor:
-            place = next(s.place for s in plan.until_loads(step.id) if isinstance(s, Load))
-        return cls(step, step.id == plan.output_id or bool(plan.consumers(step.id)), place)
+    def digest(self, run: Run) -> str:
+        """Of all that decides its result, but for the data."""
+        step, used = self.step, [*places(self.step), *filter(None, [self.role.database])]
+        facts = [
+            step.model_dump(mode="json", exclude={"description", "retries", "resources"}),
+            self.role.model_dump(mode="json"),
+            [re.sub(r":[^:/@]*@", "@", run.locate(place).url) for place in used],
+            None if isinstance(step, Extract | Load) else run.params,
+            run.tools.get(getattr(step, "tool", "")),
+        ]
+        return digest(json.dumps(facts, sort_keys=True), 32)
 
 
 class Report(BaseModel):
@@ -81,23 +109,30 @@ class Report(BaseModel):
 
     version: int = 1
     step: str
+    digest: str = ""
     seconds: float = 0
     row_count: int | None = None
     set_aside: int = 0
+    ran: str | None = None  # where a query did
     warnings: list[Notice] = []
     error: Notice | None = None
     cursors: dict[str, CursorMove] = {}
-    staged: Staged | None = None
+    staged: Annotated[list[Staged], BeforeValidator(_listed)] = []
+    members: list[Member] = []
+    part: int | None = None
+    snapshot: tuple[Place, str] | None = None  # to release, once every partition has been read
 
     @classmethod
     def read(cls, folder: Path) -> Report:
         return cls.model_validate_json((folder / REPORT).read_bytes())
 
 
-def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Report:
-    """Run a step on its inputs' folders. A failure is reported, not raised."""
-    step, started = job.step, time.monotonic()
-    report = Report(step=step.id)
+@contextmanager
+def reporting(job: Job, run: Run, folder: Path) -> Iterator[tuple[Report, Context]]:
+    """An empty folder to work in. A failure in the block is reported, not raised."""
+    step, role, started = job.step, job.role, time.monotonic()
+    report = Report(step=step.id, part=job.part)
+    label = step.id if job.part is None else f"{step.id} {job.part + 1}/{role.parts}"
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.iterdir():  # from a failed attempt, and perhaps linked to an input's file
         shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
@@ -113,36 +148,100 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
         deadline=Deadline(run.settings.limits.sql_seconds, run.cancelled),
         params=run.params,
         plan_name=run.plan_name,
+        step_id=step.id,
         run_id=run.id,
         overwrite=run.overwrite,
-        output_needed=job.output_needed,
-        saved_cursor=lambda: _saved_cursor(job, run),
-        advance=lambda count: run.progress(Event(step.id, f"{count:,} rows")),
+        output_needed=role.output_needed,
+        needed=role.needed,
+        keeper=role.keeper,
+        afresh=role.afresh,
+        part=job.part,
+        advance=lambda count: run.progress(Event(label, f"{count:,} rows")),
     )
-    run.progress(Event(step.id, step.op))
+    run.progress(Event(label, step.op))
     try:
-        for path in inputs.values():
-            context.cursors |= Report.read(path).cursors
-        tables = {name: Rows.open(rows_at(path, name)) for name, path in inputs.items()}
-        report.row_count = _run(step, tables, context).at(folder / ROWS).count
-        report.cursors, report.staged = context.cursors, context.staged
-        report.set_aside = context.set_aside
+        yield report, context
+        report.digest = job.digest(run)
     except Exception as error:
         failure = as_failure(error)
-        report.error = Notice(failure.code, step.id, failure.message)
-    report.seconds = round(time.monotonic() - started, 3)
+        where = "" if job.part is None else f"In partition {job.part + 1} of {role.parts}: "
+        report.error = Notice(failure.code, step.id, where + failure.message)
+    report.seconds = round(report.seconds + time.monotonic() - started, 3)
     disk.write_text(folder / REPORT, report.model_dump_json())
+    if job.part is not None and not report.error:
+        run.progress(Event(label, f"{report.row_count:,} rows", finished=True))
+
+
+def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Report:
+    """Run a step on its inputs' folders. A partition of an extract has its division as input ""."""
+    with reporting(job, run, folder) as (report, context):
+        tables = {}
+        for name, path in inputs.items():
+            given = Report.read(path)
+            context.cursors |= given.cursors
+            context.given = given.members if name == given.step else ()
+            report.snapshot = given.snapshot
+            if name:
+                tables[name] = _open(name, path, given, bool(job.role.database))
+            else:
+                context.division = Division.model_validate_json((path / DIVISION).read_bytes())
+                report.warnings += given.warnings
+        report.row_count = _produce(job, tables, context, report)
+        report.cursors, report.staged = context.cursors, context.staged
+        report.set_aside, report.members = context.set_aside, context.members
     return report
 
 
+def _open(name: str, folder: Path, report: Report, may_stay: bool) -> Rows | Resident:
+    if report.members and name != report.step:
+        many.require_known([name.partition(".")[2]], [member.name for member in report.members])
+    about = Resident.beside(path := rows_at(folder, name))
+    return Resident.open(about) if may_stay and about.exists() else Rows.open(path)
+
+
+def _produce(
+    job: Job, tables: Mapping[str, Rows | Resident], context: Context, report: Report
+) -> int:
+    step, role = job.step, job.role
+    if role.database and isinstance(step, Sql):
+        count, report.ran = pushdown.query(step, tables, role.database, context)
+        if count is not None:
+            return count
+    if role.staying and isinstance(step, Extract):
+        count = pushdown.leave_extracted(step, context)
+        if not role.output_needed:
+            return count
+    count = _run(step, pushdown.fetched(tables, context), context).at(context.folder / ROWS).count
+    for staged in (staged for staged in context.staged if staged.output):
+        require_writable(context.locate(staged.place), staged.table, context.settings)
+    whole = pushdown.leave_loaded(role.staying, context)
+    return sum(m.row_count for m in context.members) if context.members else whole or count
+
+
 def _run(step: Step, tables: Mapping[str, Rows], context: Context) -> Rows:
+    is_piece = context.part is not None
     for name, rows in tables.items():
         if step.needs_columns and not rows.schema.names:
-            if context.cursors and step.is_rowwise():  # a night with nothing new
+            if (
+                context.cursors or is_piece
+            ) and step.is_rowwise():  # such as a night with nothing new
                 return rows
             message = f"'{name}' has no records, and so no columns to work on. Check its source."
             raise LakewrightError("empty_input", message)
-    return step.run(tables, context)
+    try:
+        return step.run(tables, context)
+    except LakewrightError:
+        if is_piece and tables and not any(rows.count for rows in tables.values()):
+            return context.keep(nothing())  # much pandas code fails on no rows, and none are lost
+        raise
+
+
+def with_retries(work: Callable[[], Report], retries: int, run: Run) -> Report:
+    for attempt in range(retries):
+        report = work()
+        if not report.error or run.cancelled.wait(min(2**attempt, 60)):
+            return report
+    return work()
 
 
 def announce(report: Report, progress: Progress) -> None:
@@ -169,11 +268,3 @@ def as_failure(error: BaseException) -> LakewrightError:
     where = traceback.extract_tb(error.__traceback__)[-1]
     at = f"{Path(where.filename).name}:{where.lineno}"
     return LakewrightError("internal_error", f"{type(error).__name__}: {error} ({at})")
-
-
-def _saved_cursor(job: Job, run: Run) -> Cursor | None:
-    if job.cursor_kept_at is None:
-        return None
-    location = run.locate(job.cursor_kept_at)
-    state = open_destination(location).state(target_table(location, job.cursor_kept_at.table))
-    return state.cursors.get(f"{run.plan_name}/{job.step.id}") if state else None

@@ -10,13 +10,14 @@ from pydantic import BaseModel
 
 from lakewright.connectors import open_destination
 from lakewright.connectors.protocol import Change
-from lakewright.core.errors import Notice
+from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.progress import Event
 from lakewright.core.rows import Rows
 from lakewright.core.secrets import redact
 from lakewright.engine.job import Report, Run, as_failure, collector
-from lakewright.operators.load import STAGED_ROWS
+from lakewright.operators.load import staged_file
 from lakewright.operators.step import Staged
+from lakewright.plan.checker import plain_table
 
 
 class Published(BaseModel):
@@ -51,10 +52,16 @@ def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
     groups: dict[str, list[tuple[str, Staged, Path]]] = {}
     for folder in loads:
         report = Report.read(folder)
-        if staged := report.staged:
+        for staged in report.staged:
             location = run.locate(staged.place)
             system = f"{location.url} {location.format} {location.options}"
-            groups.setdefault(system, []).append((report.step, staged, folder))
+            for other, earlier, _ in groups.setdefault(system, []):
+                if plain_table(earlier.table) == plain_table(staged.table):
+                    message = (
+                        f"'{other}' also writes {staged.place}. Give one of them another name."
+                    )
+                    raise LakewrightError("repeated_target", message, step=report.step)
+            groups[system].append((report.step, staged, folder))
 
     with ExitStack() as stack:
         commits = []
@@ -93,7 +100,7 @@ def _blaming(step: str) -> Iterator[None]:
 
 
 def _change(run: Run, staged: Staged, folder: Path) -> Change:
-    rows = Rows.open(folder / STAGED_ROWS)
+    rows = Rows.open(folder / staged_file(staged.output))
     return Change(
         staged.table,
         staged.mode,

@@ -6,6 +6,7 @@ import html
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
@@ -13,13 +14,16 @@ from pydantic import BaseModel, Field, PrivateAttr
 
 from lakewright.catalog.catalog import TableProfile
 from lakewright.core import disk
+from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.rows import Rows, rows_at, step_of
 from lakewright.core.secrets import redact
+from lakewright.core.settings import Settings, load_settings
 from lakewright.core.types import type_name
 from lakewright.core.values import json_rows, strict_json
-from lakewright.engine.job import Report
+from lakewright.engine.job import Report, Run
 from lakewright.engine.publish import Publication, Published
+from lakewright.engine.resident import Resident
 from lakewright.models.protocol import Exchange, Usage
 from lakewright.operators.step import Step
 from lakewright.operators.tool import SET_ASIDE
@@ -65,6 +69,8 @@ class StepRecord(BaseModel):
     row_count: int | None = None
     set_aside: int = 0  # rows that a tool could not process
     seconds: float | None = None
+    runs: str | None = None  # where a query over other steps does, and why
+    reused: bool = False  # from the run that this one resumed
 
 
 class Turn(BaseModel):
@@ -105,6 +111,33 @@ class CellRecord(BaseModel):
     peak_megabytes: int | None  # of the process that ran it
 
 
+class Difference(BaseModel):
+    """What a change to a plan does to one table. Rows are compared on the columns that stay."""
+
+    rows_before: int | None
+    after: Result
+    columns_added: list[str] = []
+    columns_removed: list[str] = []
+    added: Result | None = None
+    removed: Result | None = None
+
+
+class Change(BaseModel):
+    steps: list[str]  # those added, changed or removed
+    diff: str
+    tables: dict[str, Difference]
+
+
+class Submission(BaseModel):
+    """A run on Kubeflow or, with ``cron``, a recurring run."""
+
+    id: str
+    url: str
+    pipeline_version: str
+    cron: str | None = None
+    state: str = "submitted"  # as last seen
+
+
 class Conversation(BaseModel):
     """All that ``--continue`` needs. Passwords have already become references."""
 
@@ -124,6 +157,8 @@ class Record(BaseModel):
     seconds: float | None = None
     plan: dict[str, Any] | None = None
     params: dict[str, Any] = {}
+    env: str | None = None
+    scope: dict[str, Any] = {}  # --select, --full-refresh and --no-pushdown
     questions: list[Notice] = []
     warnings: list[Notice] = []
     error: Notice | None = None
@@ -144,9 +179,12 @@ class Record(BaseModel):
     conversation: Conversation | None = None
     answer: Answer | None = None
     cells: list[CellRecord] = []
+    change: Change | None = None
+    submission: Submission | None = None
     metrics: dict[str, Any] | None = None  # of `eval`
 
     _folder: Path | None = PrivateAttr(None)
+    _settings: Settings | None = PrivateAttr(None)
     _whole: Callable[[], pa.Table] | None = PrivateAttr(None)
 
     def to_arrow(self, step: str | None = None) -> pa.Table:
@@ -179,14 +217,25 @@ class Record(BaseModel):
     def rows(self, step: str | None = None) -> Rows:
         if step is None and self.plan:
             step = self.plan.get("output") or self.plan["steps"][-1]["id"]
-        if (
-            self._folder is None
-            or not (path := rows_at(self.steps_folder / step_of(str(step)), str(step))).exists()
-        ):
+        path = self._folder and rows_at(self.steps_folder / step_of(str(step)), str(step))
+        if path and not path.exists() and Resident.beside(path).exists():
+            return self._fetch(Resident.open(Resident.beside(path)), path)
+        if not (path and path.exists()):
             what = f"step '{step}'" if step else "this command"
             message = f"No rows are kept for {what}: it did not run, or its record was pruned."
             raise LakewrightError("no_result", message)
         return Rows.open(path)
+
+    def _fetch(self, table: Resident, path: Path) -> Rows:
+        """Rows that stayed in their database, as it has them now."""
+        settings = self._settings or load_settings(env=self.env)
+        if settings.env_name != self.env:
+            settings = load_settings(settings.folder, self.env)
+        run = Run("", "", settings.folder, settings)
+        if self.published:
+            table = table.once_published(run.locate)
+        batches = table.read(run.locate, Deadline(settings.limits.sql_seconds))
+        return Rows.write(path.with_suffix(f".{token_hex(4)}"), batches)
 
     def show(self, rows: Rows | pa.Table, max_rows: int) -> None:
         """Make ``rows`` the result. A mapped file stays readable after its record is pruned."""
@@ -212,8 +261,12 @@ class Record(BaseModel):
     def steps_folder(self) -> Path:
         return self.folder / "steps"
 
-    def keep_in(self, folder: Path) -> None:
-        self._folder, self.run_id = folder, folder.name
+    @property
+    def plan_name(self) -> str | None:
+        return (self.plan or {}).get("name")
+
+    def keep_in(self, folder: Path, settings: Settings | None = None) -> None:
+        self._folder, self.run_id, self._settings = folder, folder.name, settings
 
     def save(self) -> None:
         if self._folder is not None:
@@ -230,11 +283,11 @@ class Record(BaseModel):
     def warn(self, notices: list[Notice]) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *notices]))
 
-    def add_report(self, report: Report) -> None:
+    def add_report(self, report: Report, reused: bool = False) -> None:
         step = next(step for step in self.steps if step.id == report.step)
         step.status = "failed" if report.error else "succeeded"
         step.row_count, step.seconds = report.row_count, report.seconds
-        step.set_aside = report.set_aside
+        step.set_aside, step.runs, step.reused = report.set_aside, report.ran or step.runs, reused
         self.warn(report.warnings)
         self.error = self.error or report.error
         self.save()

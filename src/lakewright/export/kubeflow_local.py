@@ -11,12 +11,15 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError
-from lakewright.engine.job import REPORT, Report, Run, announce
+from lakewright.core.settings import Cluster
+from lakewright.engine.job import DIVISION, REPORT, Job, Report, Run, announce
+from lakewright.engine.partitions import gather, release
 from lakewright.engine.publish import Publication
 from lakewright.engine.record import Record
 from lakewright.export.kubeflow import compile_plan
@@ -24,22 +27,28 @@ from lakewright.export.kubeflow_task import PUBLICATION
 from lakewright.plan.plan import Plan
 
 
-def run_compiled(plan: Plan, run: Run, record: Record) -> None:
+def run_compiled(plan: Plan, jobs: Mapping[str, Job], run: Run, record: Record) -> None:
     pipeline, log, root = (
         record.folder / name for name in ("pipeline.yaml", "kubeflow.log", "kubeflow")
     )
-    pipeline.write_text(
-        compile_plan(plan, run.settings, None, run.verify, run.allow_unconfined), encoding="utf-8"
-    )
+    here = run.settings.model_copy(update={"kubeflow": Cluster()})
+    text = compile_plan(plan, jobs, here, run.verify, run.allow_unconfined)
+    pipeline.write_text(text, encoding="utf-8")
     arguments = {"params": json.dumps(run.params), "overwrite": run.overwrite}
-    seen: dict[str, Path] = {}
+    seen: dict[Path, Report] = {}
 
-    def follow() -> None:
-        for path in sorted(set(root.glob(f"*/*/output/{REPORT}")) - set(seen.values())):
-            report = Report.read(path.parent)
-            seen[report.step] = path
-            announce(report, run.progress)
-            record.add_report(report)
+    def note(report: Report) -> None:
+        announce(report, run.progress)
+        record.add_report(report)
+
+    def follow(is_over: bool = False) -> None:
+        """A failure counts only at the end, since its task may yet be tried again."""
+        for folder in sorted({path.parent for path in root.rglob(REPORT)} - seen.keys()):
+            with suppress(FileNotFoundError):
+                if not (report := Report.read(folder)).error or is_over:
+                    seen[folder] = report
+                    if report.error or (report.part is None and not (folder / DIVISION).exists()):
+                        note(report)
 
     with (
         log.open("w") as output,
@@ -56,11 +65,20 @@ def run_compiled(plan: Plan, run: Run, record: Record) -> None:
             with suppress(subprocess.TimeoutExpired):
                 runner.wait(0.3)
             follow()
-    follow()
+    follow(is_over=True)
 
     record.steps_folder.mkdir(exist_ok=True)
-    for step, path in seen.items():
-        path.parent.rename(record.steps_folder / step)
+    for folder, report in seen.items():
+        if (folder / DIVISION).exists() and report.snapshot:
+            release(*report.snapshot, run)
+        elif report.part is None and not (folder / DIVISION).exists():
+            folder.rename(record.steps_folder / report.step)
+    for name, job in jobs.items():  # those that no task had to put together
+        parts = [
+            f for f, r in seen.items() if r.step == name and r.part is not None and not r.error
+        ]
+        if len(parts) == job.role.parts > 0 and not (record.steps_folder / name).exists():
+            note(gather(job, run, parts, record.steps_folder / name))
     for path in root.glob(f"*/*/output/{PUBLICATION}"):
         record.add_publication(Publication.model_validate_json(path.read_bytes()))
     record.raise_if_failed()

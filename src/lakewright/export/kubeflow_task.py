@@ -1,15 +1,17 @@
 """What runs inside each task of a compiled pipeline.
 
-Compiled pipelines call ``step`` and ``publish`` by name, so their signatures must not change.
+Compiled pipelines call ``perform``, ``step`` and ``publish`` by name, so their signatures must not
+change.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -17,11 +19,16 @@ from lakewright.core import disk
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.settings import Connection, Limits, Settings
 from lakewright.engine import publish as publishing
-from lakewright.engine.job import Job, Run, run_job
+from lakewright.engine.job import Job, Role, Run, run_job, with_retries
+from lakewright.engine.partitions import divide, gather
+from lakewright.operators.check import Check
+from lakewright.operators.load import Load
 from lakewright.operators.step import Place
 from lakewright.plan.plan import Value, bind_params, parse_step
 
 PUBLICATION = "publication.json"
+TASK_VERSION = 2
+Phase = Literal["whole", "divide", "part", "gather"]
 
 
 class Task(BaseModel):
@@ -32,19 +39,38 @@ class Task(BaseModel):
     params: dict[str, Value] = {}
     connections: dict[str, Connection] = {}
     limits: Limits = Limits()
-    step: dict[str, Any] | None = None
-    output_needed: bool = True
-    cursor_kept_at: Place | None = None
+    step: dict[str, Any] | None = None  # none in the task that publishes
+    role: Role = Role()
+    phase: Phase = "whole"
     verify: str = "totals"
     tools: dict[str, str] = {}
     allow_unconfined: bool = False
     settings: dict[str, Any] = {}  # those that a step which calls a model or searches needs
 
-    def run(self, run_id: str, folder: str, params: str, overwrite: bool) -> Run:
+    @classmethod
+    def parse(cls, text: str) -> Task:
+        data = json.loads(text)
+        if data.get("version", 1) > TASK_VERSION:
+            message = "The pipeline was compiled by a newer Lakewright. Build its image again."
+            raise LakewrightError("newer_format", message)
+        task = cls.model_validate(data)
+        if task.version == 1:
+            task.role = Role(output_needed=data.get("output_needed", True))
+            if kept_at := data.get("cursor_kept_at"):
+                at = Place.model_validate(kept_at)
+                task.role.keeper = Load(
+                    id="load", destination=at.location, table=at.table, options=at.options
+                )
+        return task
+
+    def run(
+        self, run_id: str, folder: str, params: str, overwrite: bool, values: Sequence[str]
+    ) -> Run:
         settings = Settings(
             folder=Path(folder), connections=self.connections, limits=self.limits, **self.settings
         )
-        values = bind_params(self.params, json.loads(params))
+        pairs = zip(self.params.items(), values, strict=False)
+        changed = {name: text for (name, usual), text in pairs if text != as_text(usual)}
         # Older clusters leave the run id's placeholder unfilled, and every run would then pass for
         # a retry of the first. A real retry reads the id that its load staged, suffix and all.
         return Run(
@@ -52,7 +78,7 @@ class Task(BaseModel):
             self.plan_name,
             Path(folder),
             settings,
-            values,
+            bind_params(self.params, changed | json.loads(params)),
             overwrite,
             verify=self.verify,
             tools=self.tools,
@@ -60,7 +86,12 @@ class Task(BaseModel):
         )
 
 
-def step(
+def as_text(value: Value) -> str:
+    """A parameter travels as text, since Kubeflow would make a large integer a float."""
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def perform(
     task: str,
     run_id: str,
     folder: str,
@@ -68,32 +99,45 @@ def step(
     overwrite: bool,
     inputs: Sequence[str],
     output: str,
-) -> None:
-    parsed = Task.model_validate_json(task)
+    values: Sequence[str] = (),
+    part: str | None = None,
+) -> dict[str, int]:
+    """Do a task, and give its metrics. ``values`` are the plan's parameters, in their order."""
+    parsed, folders = Task.parse(task), list(map(Path, inputs))
+    run = parsed.run(run_id, folder, params, overwrite, values)
+    if parsed.step is None:
+        return _publish(run, folders, Path(output))
     what = parse_step(parsed.step)
     if isinstance(what, Notice):  # the image lacks a plugin, or has another version of Lakewright
         raise LakewrightError(what.code, what.message, step=what.step)
-    job = Job(what, parsed.output_needed, parsed.cursor_kept_at)
-    folders = dict(zip(what.inputs, map(Path, inputs), strict=True))
-    report = run_job(job, parsed.run(run_id, folder, params, overwrite), folders, Path(output))
+    job = Job(what, parsed.role, None if part is None else int(part))
+    if parsed.phase == "divide":
+        report = divide(job, run, Path(output))
+    elif parsed.phase == "gather":
+        report = gather(job, run, folders, Path(output))
+    else:
+        given = dict(zip(what.inputs or [""], folders, strict=False))
+        # Some versions of Kubeflow ignore a retry policy inside a loop.
+        retries = what.retries if parsed.phase == "part" else 0
+        report = with_retries(partial(run_job, job, run, given, Path(output)), retries, run)
     _conclude(report.warnings, report.error)
     print(f"{what.id}: {report.row_count:,} rows")
+    metrics = {"rows": report.row_count or 0, "warnings": len(report.warnings)}
+    metrics |= {f"rows_{member.name}": member.row_count for member in report.members}
+    metrics |= {"rows_set_aside": report.set_aside} if report.set_aside else {}
+    return metrics | ({"checks_passed": what.expectations} if isinstance(what, Check) else {})
 
 
-def publish(
-    task: str,
-    run_id: str,
-    folder: str,
-    params: str,
-    overwrite: bool,
-    inputs: Sequence[str],
-    output: str,
-) -> None:
-    run = Task.model_validate_json(task).run(run_id, folder, params, overwrite)
-    outcome = publishing.publish(run, [Path(path) for path in inputs])
-    Path(output).mkdir(parents=True, exist_ok=True)
-    disk.write_text(Path(output) / PUBLICATION, outcome.model_dump_json())
+step = publish = perform
+
+
+def _publish(run: Run, loads: Sequence[Path], folder: Path) -> dict[str, int]:
+    outcome = publishing.publish(run, loads)
+    folder.mkdir(parents=True, exist_ok=True)
+    disk.write_text(folder / PUBLICATION, outcome.model_dump_json())
     _conclude(outcome.warnings, outcome.error)
+    rows = sum(table.row_count for table in outcome.published)
+    return {"tables_published": len(outcome.published), "rows": rows}
 
 
 def _conclude(warnings: list[Notice], error: Notice | None) -> None:

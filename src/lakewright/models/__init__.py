@@ -12,9 +12,13 @@ from lakewright.models.protocol import Model
 PROVIDERS = ("openai", "anthropic", "google", "bedrock", "ollama")
 
 
+def model_name(name: str | None, settings: Settings) -> str:
+    return name or os.environ.get("LAKEWRIGHT_MODEL") or settings.model or "local"
+
+
 def choose_model(name: str | None, settings: Settings, progress: Progress) -> Model:
     """A hosted model is used only when named: a key in the environment is no consent."""
-    name = name or os.environ.get("LAKEWRIGHT_MODEL") or settings.model or "local"
+    name = model_name(name, settings)
     provider, _, rest = name.partition(":")
     model: Model
     if provider == "local":

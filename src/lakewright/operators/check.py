@@ -34,6 +34,11 @@ class Check(Step):
         table = quote(self.inputs[0])
         return [f"select count(*) from {table} where not (\n{rule}\n)" for rule in self.expect]
 
+    @property
+    def expectations(self) -> int:
+        limits = [self.unique or None, self.min_rows, self.max_rows]
+        return len(self.not_null) + len(self.expect) + sum(one is not None for one in limits)
+
     def is_rowwise(self) -> bool:
         return True
 

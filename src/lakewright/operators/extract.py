@@ -1,59 +1,199 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from lakewright.connectors import open_source, pick_table, read_first
-from lakewright.core.rows import Rows
-from lakewright.operators import incremental
-from lakewright.operators.step import Context, CursorMove, Place, Step
+from lakewright.connectors.protocol import (
+    Divisible,
+    Outlined,
+    Selective,
+    SharesSnapshot,
+    Since,
+    Source,
+)
+from lakewright.core.errors import LakewrightError
+from lakewright.core.rows import Batches, Rows, columns_of, output_file
+from lakewright.core.settings import Strict
+from lakewright.operators import incremental, many
+from lakewright.operators.deletions import keys_beside
+from lakewright.operators.step import (
+    Context,
+    CursorMove,
+    Member,
+    Names,
+    Place,
+    Step,
+    find_columns,
+)
+
+
+class ReadOverride(Strict):
+    cursor: str | bool | None = None  # false: read this table whole
+    lookback: str | int | None = None
+
+    @model_validator(mode="after")
+    def _null_is_false(self) -> Self:
+        if self.cursor is None and "cursor" in self.model_fields_set:
+            self.cursor = False
+        return self
 
 
 class Extract(Step):
     """Read one table from a file, a database, a folder, a bucket or the web; with a cursor,
-    only the rows that are new."""
+    only the rows that are new. With a pattern or `tables`, read many, as `id.name`."""
 
     op: str = "extract"
     source: str
     table: str | None = None
+    tables: Names = []
+    exclude: Names = []
     options: dict[str, Any] = {}
     limit: PositiveInt | None = None
     cursor: str | None = None
     lookback: str | int | None = None
+    overrides: dict[str, ReadOverride] = {}
+    partitions: Annotated[int, Field(ge=1, le=1000)] | None = None
+    partition_by: str | None = None
 
     arity: ClassVar[tuple[int, int | None]] = (0, 0)
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
-        if self.cursor and self.limit:
+        if self.table and self.tables:
+            raise ValueError("Give `table` or `tables`, and not both")
+        if (self.exclude or self.overrides) and not self.is_many:
+            raise ValueError("`exclude` and `overrides` need a pattern, or `tables`. Remove them")
+        if self.partition_by and not self.partitions:
+            raise ValueError("`partition_by` needs a number of `partitions`. Add it")
+        if self.partitions and (self.is_many or self.limit):
+            raise ValueError("`partitions` divides the whole of one table. Give it its own extract")
+        if self.has_cursor and self.limit:
             raise ValueError("With a cursor, `limit` would skip rows for good. Remove one of them")
-        if self.lookback is not None:
-            if not self.cursor:
-                raise ValueError("`lookback` needs a `cursor`. Add one")
-            incremental.window(self.lookback)
+        for own in self._readings:
+            if own.cursor is True:
+                raise ValueError("`cursor` is a column's name, or false. Correct it")
+            if own.lookback is not None:
+                if not (own.cursor or self.cursor):
+                    raise ValueError("`lookback` needs a `cursor`. Add one")
+                incremental.window(own.lookback)
         return self
 
+    @property
+    def _readings(self) -> list[Extract | ReadOverride]:
+        return [self, *self.overrides.values()]
+
+    @property
+    def is_many(self) -> bool:
+        return bool(self.tables) or many.is_pattern(self.table)
+
+    @property
+    def has_cursor(self) -> bool:
+        return any(own.cursor for own in self._readings)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its output is one whole table, as the source has it."""
+        return not (self.is_many or self.cursor or self.limit or self.partitions)
+
     def reads(self) -> list[Place]:
-        return [Place(location=self.source, table=self.table, options=self.options)]
+        tables: Sequence[str | None] = self.tables or (self.table,)
+        return [Place(location=self.source, table=t, options=self.options) for t in tables]
 
     def summary(self) -> str:
-        return f"{self.reads()[0]}" + (f", new rows by {self.cursor}" if self.cursor else "")
+        what = (
+            f"tables {', '.join(self.tables)} in {self.source}" if self.tables else self.reads()[0]
+        )
+        but = f" but {', '.join(self.exclude)}" if self.exclude else ""
+        new = f", new rows by {self.cursor}" if self.cursor else ""
+        return f"{what}{but}{new}" + f", in {self.partitions} partitions" * bool(self.partitions)
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         location = context.locate(self.reads()[0])
-        source = open_source(location, context.warn)
-        table = pick_table(source, location, self.table)
+        with self._at_one_moment(open_source(location, context.warn), context) as source:
+            if not self.is_many:
+                return self._read(source, pick_table(source, location, self.table), context)
+            tables = many.matching(source, location, self.tables or [str(self.table)], self.exclude)
+            return self._read_many(source, tables, context)
+
+    def _at_one_moment(self, source: Source, context: Context) -> AbstractContextManager[Source]:
+        if context.division and context.division.snapshot and isinstance(source, SharesSnapshot):
+            return source.in_snapshot(context.division.snapshot)
+        reads_twice = self.is_many or (context.keeper and context.keeper.mark_deleted)
+        if reads_twice and isinstance(source, Selective):
+            return source.snapshot()
+        return nullcontext(source)
+
+    def _read(self, source: Source, table: str, context: Context) -> Rows:
+        def batches(since: Since | None) -> Batches:
+            if context.division and isinstance(source, Divisible):
+                return source.read_part(table, context.division.parts[context.part or 0], since)
+            return source.read(table, since)
+
         if not self.cursor:
             limit = self.limit
-            return context.keep(read_first(source, table, limit) if limit else source.read(table))
+            return context.keep(read_first(source, table, limit) if limit else batches(None))
+        if context.division and not isinstance(source, Selective):
+            message = "Files cannot be read both in partitions and by cursor. Remove one of them."
+            raise LakewrightError("not_divisible", message)
 
-        before = context.saved_cursor()
+        before, keeper = context.saved_cursor(), context.keeper
         since = incremental.start(before, self.cursor, self.lookback)
-        read = context.keep(source.read(table, since), "read")
+        key = keeper.key if keeper and keeper.mark_deleted else []
+        is_whole = not since or (key and not isinstance(source, Selective))
+        read = context.keep(batches(None if is_whole else since), "read")
         fresh, after = incremental.advance(read, self.cursor, before, since, self.lookback)
         rows = context.keep(fresh)
+        if key and read.schema.names and not context.part:
+            key = find_columns(key, read, "The source")
+            Rows.write(
+                keys_beside(rows),
+                source.read_columns(table, key)
+                if isinstance(source, Selective) and (context.division or not is_whole)
+                else columns_of(read.batches(), key),
+            )
         read.path.unlink()
-        context.cursors[self.id] = CursorMove(before=before, after=after)
+        context.cursors[self.id] = CursorMove(before=before, after=after, is_idle=after is before)
         return rows
+
+    def _read_many(self, source: Source, tables: Mapping[str, str], context: Context) -> Rows:
+        many.require_known(self.overrides, tables)
+        outline = source.outline() if self.cursor and isinstance(source, Outlined) else {}
+        lacking = {
+            name
+            for name, table in tables.items()
+            if outline.get(table) and str(self.cursor).lower() not in map(str.lower, outline[table])
+        }
+        if lacking == tables.keys():
+            message = f"None of the tables has a column '{self.cursor}'. Correct the `cursor`."
+            raise LakewrightError("unknown_column", message)
+        how = []
+        for name, table in tables.items():
+            member = Member(name=name, row_count=0, key=list(source.keys(table).primary))
+            with many.for_table(name, context) as own:
+                own.keeper = context.keeper and context.keeper.for_member(member)
+                one = self._for_member(name, name in lacking, own)
+                rows = one._read(source, table, own)
+                kept = rows.at(context.folder / output_file(name))
+                if keys_beside(rows).exists():
+                    keys_beside(rows).rename(keys_beside(kept))
+            member.row_count, member.lacks_cursor = rows.count, self.has_cursor and not one.cursor
+            context.members.append(member)
+            context.cursors |= {f"{self.id}.{name}": move for move in own.cursors.values()}
+            how.append(f"new rows by {one.cursor}" if one.cursor else "whole")
+        return many.listing(context, how)
+
+    def _for_member(self, name: str, lacks_column: bool, context: Context) -> Extract:
+        """The shared cursor applies where it can. One that is given for this table has to."""
+        own, mode = self.overrides.get(name, ReadOverride()), context.keeper and context.keeper.mode
+        shared = None if lacks_column or mode == "replace" else self.cursor
+        cursor = shared if own.cursor is None else own.cursor or None
+        lookback = self.lookback if own.lookback is None and cursor == shared else own.lookback
+        if cursor and (mode == "replace" or (lookback is not None and mode != "merge")):
+            needs = "mode: append or merge" if lookback is None else "mode: merge"
+            message = f"Its cursor needs {needs}, and a merge needs a key. Set them in the load."
+            raise LakewrightError("cursor_misuse", message)
+        return self.model_copy(update={"cursor": cursor, "lookback": lookback})

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from lakewright.core.names import quote
 from lakewright.core.readonly import is_rowwise, parse_query
 from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Step
+from lakewright.operators.step import Context, Splittable
 
 
-class Filter(Step):
+class Filter(Splittable):
     """Keep the rows for which the SQL condition `where` is true."""
 
     op: str = "filter"

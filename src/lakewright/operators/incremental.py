@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from datetime import timedelta
 from decimal import Decimal
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -138,6 +139,11 @@ def _digests(batch: pa.RecordBatch, columns: list[str]) -> list[str]:
     return [digest(repr(row), 16) for row in zip(*(c.to_pylist() for c in trimmed), strict=True)]
 
 
+def position(cursor: Cursor) -> Any:
+    """For comparing the cursors of one column."""
+    return _value(cursor).as_py()
+
+
 def _value(saved: Cursor) -> pa.Scalar:
     if saved.type == "number":
         whole = re.fullmatch(r"-?\d{1,18}", saved.value)
@@ -159,5 +165,5 @@ def _compare(function: str, column: pa.Array, value: pa.Scalar) -> pa.Array:
 
 
 def _changed(what: str) -> LakewrightError:
-    message = f"{what}. Change it back, or drop the destination table to load everything again."
+    message = f"{what}. Change it back, or load everything again with --full-refresh."
     return LakewrightError("cursor_changed", message)

@@ -1,60 +1,132 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import model_validator
+import pyarrow as pa
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from lakewright.connectors import open_destination, target_table
 from lakewright.connectors.protocol import Mode
-from lakewright.connectors.state import TableState, conflict, latest_run
+from lakewright.connectors.state import Cursor, TableState, conflict, latest_run
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Rows, with_schema
+from lakewright.core.rows import Rows, columns_of, output_file, with_schema
+from lakewright.core.settings import Strict
+from lakewright.operators import many
 from lakewright.operators.check import null_values, repeated_values
+from lakewright.operators.deletions import DEFAULT_MARK, Marks, keys_beside, unmarked
 from lakewright.operators.staging import Staging
-from lakewright.operators.step import Context, Names, Place, Staged, Step, find_columns
+from lakewright.operators.step import Context, Member, Names, Place, Staged, Step, find_columns
 
-STAGED_ROWS = "staged.arrow"
+Mark = Annotated[str | None, BeforeValidator(lambda v: DEFAULT_MARK if v is True else v or None)]
+
+
+def staged_file(output: str) -> str:
+    return (
+        output_file(output).replace(".output.arrow", ".staged.arrow") if output else "staged.arrow"
+    )
+
+
+class LoadOverride(Strict):
+    table: str | None = None
+    mode: Mode | None = None
+    key: Names = []
+    allow_empty: bool | None = None
 
 
 class Load(Step):
     """Stage the input for a destination. It is published once every step has succeeded.
-    The output is the whole table as it will then be."""
+    The output is the whole table as it will then be; of many tables, each is `id.name`."""
 
     op: str = "load"
     destination: str
-    table: str | None = None
+    schema_: str | None = Field(default=None, alias="schema")
+    table: str | None = None  # of many tables, a pattern in which * stands for each one's name
     mode: Mode = "replace"
     key: Names = []
+    mark_deleted: Mark = None
     allow_empty: bool = False
     options: dict[str, Any] = {}
+    overrides: dict[str, LoadOverride] = {}
 
+    model_config = ConfigDict(serialize_by_alias=True)
     needs_columns: ClassVar[bool] = False
 
     @model_validator(mode="after")
-    def _merge_has_key(self) -> Self:
-        if self.mode == "merge" and not self.key:
-            raise ValueError("mode: merge needs a `key`. List the columns that identify a row")
+    def _options_agree(self) -> Self:
+        if self.mode != "merge" and self.mark_deleted:
+            raise ValueError("`mark_deleted` needs mode: merge. Set the mode or remove it")
+        if self.schema_ and "." in (self.table or ""):
+            raise ValueError("`table` names a schema already. Remove `schema`")
         if self.mode != "merge" and self.key:
             raise ValueError("`key` has no effect without mode: merge. Set the mode or remove it")
         return self
 
     @property
     def place(self) -> Place:
-        return Place(location=self.destination, table=self.table, options=self.options)
+        table = f"{self.schema_}.{self.table or '*'}" if self.schema_ else self.table
+        return Place(location=self.destination, table=table, options=self.options)
+
+    def for_member(self, member: Member) -> Load:
+        """The load of one of many tables. One that cannot be added to is replaced."""
+        own = self.overrides.get(member.name, LoadOverride())
+        mode, key = own.mode or self.mode, own.key or self.key or member.key
+        if not key if mode == "merge" else member.lacks_cursor and not own.mode:
+            mode = "replace"
+        table = own.table or (self.table or "*").replace("*", member.name)
+        return self.model_copy(
+            update={
+                "schema_": None if "." in (own.table or "") else self.schema_,
+                "table": table,
+                "mode": mode,
+                "key": key if mode == "merge" else [],
+                "allow_empty": self.allow_empty if own.allow_empty is None else own.allow_empty,
+            }
+        )
+
+    def saved_cursor(self, context: Context) -> Cursor | None:
+        """That of the extract whose context this is."""
+        location = context.locate(self.place)
+        state = open_destination(location).state(target_table(location, self.place.table))
+        return state.cursors.get(f"{context.plan_name}/{context.step_id}") if state else None
 
     def summary(self) -> str:
         verb = {"replace": "replace", "append": "append to", "merge": "merge into"}[self.mode]
-        return f"{verb} {self.place}" + (f" by {', '.join(self.key)}" if self.key else "")
+        by = f" by {', '.join(self.key) or 'primary key'}" * (self.mode == "merge")
+        return f"{verb} {self.place}{by}" + ", marking deleted rows" * bool(self.mark_deleted)
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         ((name, rows),) = inputs.items()
+        if not context.given:
+            return self._stage(name, rows, context)
+        many.require_known(self.overrides, [member.name for member in context.given])
+        many.require_known(set(context.afresh) - {""}, [member.name for member in context.given])
+        how = []
+        for member in context.given:
+            one, file = self.for_member(member), output_file(member.name)
+            with many.for_table(member.name, context) as own:
+                if move := context.cursors.pop(f"{name}.{member.name}", None):
+                    own.cursors[name] = move
+                if one.mode == "replace" and self.mode == "merge" and not member.key:
+                    own.warn("no_key", "It has no primary key, so it is read whole and replaced.")
+                whole = one._stage("The table", Rows.open(rows.path.with_name(file)), own)
+                whole.at(context.folder / file)
+                for staged in own.staged:
+                    (own.folder / staged_file("")).rename(context.folder / staged_file(member.name))
+                    context.staged.append(staged.model_copy(update={"output": member.name}))
+            context.members.append(member)
+            how.append(one.summary())
+        return many.listing(context, how)
+
+    def _stage(self, name: str, rows: Rows, context: Context) -> Rows:
+        given = rows
+        mode: Mode = "replace" if context.afresh else self.mode
         location = context.locate(self.place)
         destination = open_destination(location, context.warn)
-        table = target_table(location, self.table)
+        table = target_table(location, self.place.table)
         existed, state = destination.exists(table), destination.state(table)
         if existed:
-            self._require_ownership(state, context)
+            self._require_ownership(mode, state, context)
         staging = Staging(destination, table, self.place, state, context)
         if not rows.schema.names:  # an empty source that could not say what its columns are
             if not existed:
@@ -62,7 +134,8 @@ class Load(Step):
                     "nothing_loaded", f"With no rows and no columns, {self.place} was not created."
                 )
                 return rows
-            rows = context.keep(with_schema([], staging.existing.schema), "empty")
+            columns = [f for f in staging.existing.schema if f.name != self.mark_deleted]
+            rows = context.keep(with_schema([], pa.schema(columns)), "empty")
         key = find_columns(self.key, rows, name)
         if faults := [*null_values(key, name, rows), *repeated_values(key, name, rows, context)]:
             message = (
@@ -70,19 +143,26 @@ class Load(Step):
             )
             raise LakewrightError("bad_key", message)
 
-        if self.mode == "replace" or not existed:
-            if existed and not rows.count and not self.allow_empty and staging.has_rows():
-                raise LakewrightError(
-                    "empty_replace",
-                    f"There are no rows to load, and {self.place} would be emptied. "
-                    "If that is right, set allow_empty: true.",
-                )
+        if self.mark_deleted:
+            rows = unmarked(rows, self.mark_deleted, context)
+        if mode == "replace" or not existed:
+            if existed and not rows.count:
+                self._require_may_empty(staging)
             outcome = staging.replacing(rows, existed)
+        elif self.mark_deleted and key:
+            present = (
+                Rows.open(keys_beside(given))
+                if keys_beside(given).exists()
+                else context.keep(columns_of(rows.batches(), key), "keys")
+            )
+            if not present.count:
+                self._require_may_empty(staging)
+            outcome = staging.adding(rows, mode, key, Marks(present))
         else:
-            outcome = staging.adding(rows, self.mode, key)
+            outcome = staging.adding(rows, mode, key)
 
-        outcome.staged.at(context.folder / STAGED_ROWS)
-        context.staged = Staged(
+        outcome.staged.at(context.folder / staged_file(""))
+        staged = Staged(
             place=self.place,
             table=table,
             mode=outcome.mode,
@@ -90,33 +170,47 @@ class Load(Step):
             row_count=rows.count,
             existed=existed,
             seen=latest_run(state),
-            state=self._next_state(state, existed, context),
+            state=self._next_state(mode, state, existed, context),
         )
+        context.staged.append(staged)
         context.cursors.clear()  # what flows on from here is the whole table
         return outcome.whole
 
-    def _require_ownership(self, state: TableState | None, context: Context) -> None:
+    def _require_may_empty(self, staging: Staging) -> None:
+        if not self.allow_empty and staging.has_rows():
+            raise LakewrightError(
+                "empty_replace",
+                f"There are no rows to load, and {self.place} would be emptied. "
+                "If that is right, set allow_empty: true.",
+            )
+
+    def _require_ownership(self, mode: Mode, state: TableState | None, context: Context) -> None:
         owner = state.owner if state else None
-        if self.mode != "append" and owner != context.plan_name and not context.overwrite:
+        if state and context.afresh:  # the rows that other plans appended would go too
+            plans = (name.rpartition("/")[0] for name in state.cursors)
+            owner = next((plan for plan in plans if plan != context.plan_name), owner)
+        if mode != "append" and owner != context.plan_name and not context.overwrite:
             maker = f"by the plan '{owner}'" if owner else "or changed outside Lakewright"
             raise LakewrightError(
                 "not_owner",
-                f"{self.place} exists, and was made {maker}. Pass --overwrite to {self.mode} it "
+                f"{self.place} exists, and was made {maker}. Pass --overwrite to {mode} it "
                 "anyway, or choose another name.",
             )
 
-    def _next_state(self, state: TableState | None, existed: bool, context: Context) -> TableState:
+    def _next_state(
+        self, mode: Mode, state: TableState | None, existed: bool, context: Context
+    ) -> TableState:
         state = state or TableState(owner=None, created=not existed)
-        cursors = {} if self.mode == "replace" else dict(state.cursors)
+        cursors = {} if mode == "replace" else dict(state.cursors)
         for step, move in context.cursors.items():
             name = f"{context.plan_name}/{step}"
             if cursors.get(name) != move.before:
                 raise conflict(str(self.place))
-            if move.before is None and self.mode == "append" and state.runs:
+            if move.before is None and mode == "append" and state.runs:
                 self._refuse_second_start(name, state, context)
             if move.after:
                 cursors[name] = move.after
-        owner = state.owner if existed and self.mode == "append" else context.plan_name
+        owner = state.owner if existed and mode == "append" else context.plan_name
         return state.model_copy(update={"owner": owner, "cursors": cursors}).after(context.run_id)
 
     def _refuse_second_start(self, name: str, state: TableState, context: Context) -> None:

@@ -46,6 +46,9 @@ class Python(Step):
     def is_rowwise(self) -> bool:
         return self.rowwise and len(self.inputs) == 1
 
+    def follows_partitions(self) -> bool:
+        return self.is_rowwise() and not self.outputs
+
     def summary(self) -> str:
         return "\n".join(code.strip() for code in self.sources)
 

@@ -1,25 +1,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from lakewright.connectors import open_source
 from lakewright.connectors.protocol import Database
 from lakewright.core.errors import LakewrightError
 from lakewright.core.readonly import is_rowwise, parse_query
 from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Place, Step
+from lakewright.operators.step import Context, Place, Splittable
+
+_SPELLINGS = {"True": "required", "require": "required", "False": "never"}
+Pushdown = Annotated[
+    Literal["auto", "required", "never"], BeforeValidator(lambda v: _SPELLINGS.get(str(v), v))
+]
 
 
-class Sql(Step):
+class Sql(Splittable):
     """Run one read-only query: in DuckDB over the inputs, which are tables named by their ids,
     or inside the database named by `source`, in that database's dialect."""
 
     op: str = "sql"
     source: str | None = None
     query: str
+    pushdown: Pushdown = "auto"
 
     arity: ClassVar[tuple[int, int | None]] = (0, None)
 
@@ -37,6 +43,9 @@ class Sql(Step):
 
     def is_rowwise(self) -> bool:
         return len(self.inputs) == 1 and is_rowwise(parse_query(self.query))
+
+    def follows_partitions(self) -> bool:
+        return super().follows_partitions() and not parse_query(self.query).args.get("order")
 
     def summary(self) -> str:
         return self.query.strip() + (f"\n-- in {self.source}" if self.source else "")

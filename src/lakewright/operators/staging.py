@@ -16,6 +16,7 @@ from lakewright.core.errors import LakewrightError
 from lakewright.core.reshape import common_type, has_values, match_names, misfit, reshaped
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.types import family, type_name
+from lakewright.operators.deletions import Marks
 from lakewright.operators.step import Context, Place
 
 
@@ -71,7 +72,9 @@ class Staging:
         staged = self._keep(rows, names, pa.schema(zip(names, types, strict=True)))
         return Outcome(staged, staged)
 
-    def adding(self, rows: Rows, mode: Mode, key: Sequence[str]) -> Outcome:
+    def adding(
+        self, rows: Rows, mode: Mode, key: Sequence[str], marks: Marks | None = None
+    ) -> Outcome:
         before = self.existing.schema
         names = match_names(self._names(rows), before.names)
         types = {field.name: field.type for field in before}
@@ -92,6 +95,8 @@ class Staging:
 
         new = self._keep(rows, names, pa.schema([(name, types[name]) for name in names]))
         key = [names[rows.schema.names.index(column)] for column in key]
+        if marks:
+            new = marks.corrected(new, key, self)
         whole = new
         if rewrite or self.context.output_needed:
             whole = self.context.keep(self._combined(new, pa.schema(types), key), "whole")

@@ -5,13 +5,13 @@ Register the class under the entry point group ``lakewright.operators``.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import pyarrow as pa
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from lakewright.connectors.protocol import Mode, Warn
 from lakewright.connectors.state import Cursor, TableState
@@ -24,6 +24,9 @@ from lakewright.core.rows import Batches, Rows, step_of
 from lakewright.core.settings import Settings, Strict
 from lakewright.models.chat import Chat
 from lakewright.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from lakewright.operators.load import Load
 
 # A list of names, which may be written as one name.
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -43,6 +46,22 @@ class Place(BaseModel):
 class CursorMove(BaseModel):
     before: Cursor | None
     after: Cursor | None
+    is_idle: bool = False  # it met no row at or past the saved value
+
+
+class Division(BaseModel):
+    """What each partition of an extract reads."""
+
+    parts: list[list[str]]
+    snapshot: str | None = None
+
+
+class Resources(Strict):
+    """What a step's task asks of a cluster, in Kubernetes' units."""
+
+    cpu: Annotated[str, BeforeValidator(str), Field(pattern=r"^\d+(\.\d+|m)?$")] | None = None
+    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)?[KMGT]i?$")] | None = None
+    gpu: PositiveInt | None = None
 
 
 class Staged(BaseModel):
@@ -56,11 +75,21 @@ class Staged(BaseModel):
     existed: bool
     seen: str | None
     state: TableState
+    output: str = ""  # which of a load's many tables it is
+
+
+class Member(BaseModel):
+    """One of the many tables that a step has read or loaded."""
+
+    name: str
+    row_count: int
+    key: list[str] = []
+    lacks_cursor: bool = False  # the others are read by cursor, and this one whole
 
 
 @dataclass
 class Context:
-    """All that a running step may use. It reports back through the last three fields."""
+    """All that a running step may use. It reports back through the fields from ``set_aside``."""
 
     folder: Path  # the step's own, for its output and anything else it keeps
     locate: Callable[[Place], Location]
@@ -68,18 +97,28 @@ class Context:
     deadline: duck.Deadline
     params: Mapping[str, Any]
     plan_name: str
+    step_id: str
     run_id: str
     overwrite: bool
     output_needed: bool
-    saved_cursor: Callable[[], Cursor | None]
     advance: Callable[[int], None]
     sandbox: Sandbox
     tools: Mapping[str, str]  # the source of each tool that the plan uses
     settings: Settings
     chat: Callable[[], Chat]
+    keeper: Load | None = None  # the load that holds an extract's cursor
+    needed: Collection[str] = ()  # the named outputs that are read as rows
+    afresh: Collection[str] = ()  # the outputs that forget their history; "" stands for all
+    given: Sequence[Member] = ()  # the tables of an input that has many
+    part: int | None = None  # of a partitioned step, the one that this is
+    division: Division | None = None
     set_aside: int = 0
     cursors: dict[str, CursorMove] = field(default_factory=dict)  # on their way to a load
-    staged: Staged | None = None
+    staged: list[Staged] = field(default_factory=list)
+    members: list[Member] = field(default_factory=list)
+
+    def saved_cursor(self) -> Cursor | None:
+        return None if self.afresh or not self.keeper else self.keeper.saved_cursor(self)
 
     def keep(self, batches: Batches, name: str = "rows") -> Rows:
         def counted() -> Iterator[pa.RecordBatch]:
@@ -106,6 +145,8 @@ class Step(Strict):
     op: str
     description: str | None = None
     inputs: Names = []
+    retries: NonNegativeInt = 0
+    resources: Resources | None = None
 
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs
     needs_columns: ClassVar[bool] = True  # a source with no records may have none
@@ -134,9 +175,20 @@ class Step(Strict):
         """Whether each output row depends on one input row only."""
         return False
 
+    def follows_partitions(self) -> bool:
+        """Whether it runs on each partition of its input, if that has them."""
+        return False
+
     def summary(self) -> str:
         """What the step does, in a line."""
         return self.op
+
+
+class Splittable(Step):
+    rowwise: bool | None = None  # false keeps it from following partitions
+
+    def follows_partitions(self) -> bool:
+        return self.rowwise is not False and self.is_rowwise()
 
 
 def find_columns(wanted: Sequence[str], rows: Rows, where: str) -> list[str]:

@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.rows import Batches, Rows
-from lakewright.operators.step import Context, Step, find_columns
+from lakewright.operators.step import Context, Splittable, find_columns
 from lakewright.sandbox.job import ERROR_COLUMN, Job
 from lakewright.sandbox.tools import Tool
 
 SET_ASIDE = "set_aside"
 
 
-class UseTool(Step):
+class UseTool(Splittable):
     """Run a saved tool in the sandbox. One that takes a DataFrame gets the whole input. Any other is
     called for each row: `columns` maps its parameters to columns, and its result goes `into` one."""
 

@@ -19,13 +19,15 @@ from lakewright.core.readonly import parameters, parse_query, tables_read
 from lakewright.core.settings import Settings
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
+from lakewright.operators.many import is_pattern
 from lakewright.operators.python import Python
 from lakewright.operators.sql import Sql, as_database
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Place, Splittable, Step
 from lakewright.operators.tool import UseTool
 from lakewright.operators.web_search import WebSearch
+from lakewright.plan.placement import place_queries, required
 from lakewright.plan.plan import Plan
-from lakewright.plan.policy import require_writable
+from lakewright.plan.policy import require_any_writable, require_writable
 from lakewright.sandbox.tools import Library, parse_python
 
 # Faults of this machine, and not of a plan that is bound for another.
@@ -68,11 +70,11 @@ def inputs_exist(review: Review) -> None:
     ids = [step.id for step in plan.steps]
     ids += [f"{step.id}.{name}" for step in plan.steps for name in step.named_outputs()]
     for step in plan.steps:
-        for name in (name for name in step.inputs if name not in ids):
+        for name in (name for name in step.inputs if not plan.gives(name)):
             review.fault(
                 "unknown_input", step, f"No step is '{name}'. {suggest(name, ids, 'steps')}"
             )
-    if plan.output_id not in ids:
+    if not plan.gives(plan.output_id):
         hint = suggest(plan.output_id, ids, "steps")
         review.fault("unknown_output", None, f"The output '{plan.output_id}' is no step. {hint}")
 
@@ -117,13 +119,51 @@ def destinations_can_be_written(review: Review) -> None:
         with review.blaming(load):
             location = review.locate(load.place)
             destination = open_destination(location)
-            table = (load.table or "").lower() if holds_tables(destination) else ""
-            if destination.in_place and table.split(".")[-1] in ("", STATE_TABLE):
+            if load.schema_ and not getattr(destination, "has_schemas", False):
+                fix = f"Name the `table` with a prefix instead, as in {load.schema_}_*."
+                review.fault("no_schemas", load, f"{location} has no schemas. {fix}")
+            if review.plan.has_members(load):
+                if not holds_tables(destination):
+                    message = f"{location} holds one table, and there are many. Load a database."
+                    review.fault("one_table_only", load, message)
+                continue  # their names are compared when they are known
+            table = plain_table(load.place.table or "") if holds_tables(destination) else ""
+            if destination.in_place and table.split(".")[-1] in ("", "*", STATE_TABLE):
                 review.fault("missing_table", load, f"Name the `table` to write in {location}.")
-            target = (location.url, table.removeprefix("public.").removeprefix("main."))
+            target = (location.url, table)
             if (other := taken.setdefault(target, load.id)) != load.id:
                 message = f"'{other}' also writes {load.place}. Combine their rows with append."
                 review.fault("repeated_target", load, message)
+
+
+def loads_suit_their_input(review: Review) -> None:
+    for load in review.plan.loads:
+        if review.plan.has_members(load):
+            if load.table and not is_pattern(load.table):
+                fix = "Put a * in `table` for each one's name, or remove it."
+                review.fault("bad_step", load, f"Its input is many tables. {fix}")
+        elif load.mode == "merge" and not load.key:
+            message = "mode: merge needs a `key`. List the columns that identify a row."
+            review.fault("bad_step", load, message)
+        elif load.overrides:
+            review.fault("bad_step", load, "`overrides` is for an input of many tables. Remove it.")
+
+
+def queries_run_where_they_must(review: Review) -> None:
+    placed = place_queries(review.plan, review.settings)
+    for step in (step for step in review.plan.steps if isinstance(step, Sql)):
+        placement = placed.get(step.id)
+        if step.pushdown == "required" and not (step.source or (placement and placement.database)):
+            cause = placement.why_not if placement else "it has no inputs"
+            review.fault("pushdown_required", step, required(cause))
+        elif placement and placement.is_missed:
+            review.warnings.append(Notice("not_pushed_down", step.id, f"It runs {placement}."))
+
+
+def rowwise_is_true(review: Review) -> None:
+    for step in review.plan.steps:
+        if isinstance(step, Splittable) and step.rowwise and not step.follows_partitions():
+            review.fault("bad_step", step, "It needs all its rows at once. Remove `rowwise`.")
 
 
 def writes_are_allowed(review: Review) -> None:
@@ -134,9 +174,11 @@ def writes_are_allowed(review: Review) -> None:
                 load.destination, review.plan.folder, review.settings, load.options, lenient=True
             )
             has_tables = holds_tables(open_destination(at))
-            require_writable(
-                at, target_table(at, load.table) if has_tables else None, review.settings
-            )
+            table = target_table(at, load.place.table) if has_tables else None
+            if review.plan.has_members(load):  # each is looked at once its name is known
+                require_any_writable(at, review.settings)
+            else:
+                require_writable(at, table, review.settings)
 
 
 def code_is_whole_and_tools_fit(review: Review) -> None:
@@ -188,18 +230,28 @@ def rows_are_shared_only_as_allowed(review: Review) -> None:
 def cursor_rows_reach_one_incremental_load(review: Review) -> None:
     """Anything else would take tonight's rows for the whole table."""
     plan = review.plan
-    for extract in (step for step in plan.steps if isinstance(step, Extract) and step.cursor):
-        path = plan.until_loads(extract.id)
-        loads = [step for step in path if isinstance(step, Load)]
+    for extract in (step for step in plan.steps if isinstance(step, Extract) and step.has_cursor):
+        path, loads = plan.until_loads(extract.id), plan.loads_reached(extract.id)
         if len(loads) != 1:
             message = f"A cursor is kept by one load, and these rows reach {len(loads)}."
             review.fault("cursor_misuse", extract, f"{message} Give each load its own extract.")
         only_new = f"'{extract.id}' reads only new rows"
         for step in path:
-            if isinstance(step, Load):
-                if step.mode == "replace":
+            is_direct = isinstance(step, Load) and step.inputs == [extract.id]
+            if extract.is_many and not is_direct:
+                fix = "Load them first, and give this step one of the load's tables, as LOAD.TABLE."
+                review.fault("cursor_misuse", step, f"{only_new}. {fix}")
+            elif isinstance(step, Load):
+                if step.mark_deleted and not is_direct:
+                    fix = f"Make '{extract.id}' its input, and transform the rows after the load."
+                    review.fault(
+                        "cursor_misuse",
+                        step,
+                        f"`mark_deleted` compares the source's own keys. {fix}",
+                    )
+                elif step.mode == "replace" and not step.overrides:
                     review.fault("cursor_misuse", step, f"{only_new}. Use mode: append or merge.")
-                elif extract.lookback is not None and step.mode != "merge":
+                elif extract.lookback is not None and step.mode != "merge" and not step.overrides:
                     review.fault(
                         "cursor_misuse", step, "A look-back rereads rows. Use mode: merge."
                     )
@@ -221,6 +273,7 @@ Rule = Callable[[Review], None]
 STAGES: tuple[tuple[Rule, ...], ...] = (
     (ids_are_distinct_identifiers, inputs_exist, inputs_suit_the_operator, no_cycle),
     (
+        loads_suit_their_input,
         sources_can_be_read,
         destinations_can_be_written,
         writes_are_allowed,
@@ -228,7 +281,12 @@ STAGES: tuple[tuple[Rule, ...], ...] = (
         code_is_whole_and_tools_fit,
         rows_are_shared_only_as_allowed,
     ),
-    (cursor_rows_reach_one_incremental_load, passwords_are_references),
+    (
+        cursor_rows_reach_one_incremental_load,
+        queries_run_where_they_must,
+        rowwise_is_true,
+        passwords_are_references,
+    ),
 )
 
 
@@ -254,6 +312,10 @@ def promises(plan: Plan, settings: Settings) -> dict[str, str]:
             at = locate(load.destination, plan.folder, settings, load.options, lenient=True)
             found[load.id] = getattr(open_destination(at), "promise", "")
     return {load: promise for load, promise in found.items() if promise}
+
+
+def plain_table(table: str) -> str:
+    return table.lower().removeprefix("public.").removeprefix("main.")
 
 
 def places(step: Step) -> list[Place]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +14,7 @@ from lakewright.core.errors import Notice, PlanRefused, UsageError, suggest
 from lakewright.core.locations import rebase
 from lakewright.core.settings import Strict, explain
 from lakewright.operators import operator, operator_names
+from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.step import Step
 from lakewright.operators.tool import UseTool
@@ -97,6 +99,30 @@ class Plan(Strict):
 
     def step(self, step_id: str) -> Step:
         return next(step for step in self.steps if step.id == step_id)
+
+    def ordered(self) -> list[Step]:
+        """Each step after those that it needs."""
+        by_id = {step.id: step for step in self.steps}
+        order = graphlib.TopologicalSorter({step.id: step.needs for step in self.steps})
+        return [by_id[name] for name in order.static_order()]
+
+    def has_members(self, step: Step) -> bool:
+        """Whether it reads or loads many tables, whose names only a run can tell."""
+        read = (
+            [s for s in self.steps if [s.id] == step.inputs] if isinstance(step, Load) else [step]
+        )
+        return any(isinstance(s, Extract) and s.is_many for s in read)
+
+    def gives(self, reference: str) -> bool:
+        name, dot, output = reference.partition(".")
+        return any(
+            not dot or output in step.named_outputs() or (output and self.has_members(step))
+            for step in self.steps
+            if step.id == name
+        )
+
+    def loads_reached(self, step_id: str) -> list[Load]:
+        return [step for step in self.until_loads(step_id) if isinstance(step, Load)]
 
     def consumers(self, step_id: str) -> list[Step]:
         return [step for step in self.steps if step_id in step.needs]

@@ -40,6 +40,11 @@ def require_writable(target: Location, table: str | None, settings: Settings) ->
             raise LakewrightError("write_forbidden", message)
 
 
+def require_any_writable(target: Location, settings: Settings) -> None:
+    closed = {name: c for name, c in settings.connections.items() if c.read_only}
+    require_writable(target, None, settings.model_copy(update={"connections": closed}))
+
+
 def _covers(pattern: str, written: str) -> bool:
     plain = written.removeprefix("public.").removeprefix("main.")
     is_under = pattern.endswith("/") and f"{written}/".startswith(pattern)

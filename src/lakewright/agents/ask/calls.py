@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from lakewright.core.errors import UsageError, suggest
 from lakewright.core.settings import Settings
 from lakewright.operators import operator
-from lakewright.operators.step import Step
+from lakewright.operators.step import Splittable
 
 TOOLS = ("nl2sql", "filter", "join", "append", "count", "llm", "llm_rows", "search", "web_search")
 _OTHER_NAMES = {
@@ -22,7 +22,7 @@ _OTHER_NAMES = {
     "nl2llm": "llm",
     "rowwise_nl2llm": "llm_rows",
 }
-SET_BY_CODE = {*Step.model_fields, "source", "table", "budget"}
+SET_BY_CODE = {*Splittable.model_fields, "pushdown", "source", "table", "budget"}
 
 
 class Call(BaseModel):

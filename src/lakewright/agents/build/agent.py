@@ -105,7 +105,7 @@ class Builder:
     def _validate(self, assembly: Assembly) -> Verdict:
         plan = assembly.plan("plan")
         check_plan(plan, self.workspace.settings)
-        found = list(surprises(plan, assembly.conversation, self.workspace))
+        found = list(surprises(assembly.table_by_table(), assembly.conversation, self.workspace))
         assembly.warnings += found
         for name in self.workspace.new_tools if self.chat.is_small else ():
             message = (

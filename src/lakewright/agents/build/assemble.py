@@ -8,6 +8,7 @@ from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.drafts import Writing, is_plain_copy
 from lakewright.agents.build.drawing import write_by_drawing
 from lakewright.agents.build.repairing import write_by_repairing
+from lakewright.agents.build.replicating import grouped
 from lakewright.agents.build.spec import Spec, Target
 from lakewright.agents.build.workspace import Workspace
 from lakewright.agents.queries.doubts import SERIOUS
@@ -44,6 +45,7 @@ class Assembly:
             result, key = self._transform(target)
         last = self._check(target, result, key)
         as_files = target.as_files and are_files(workspace.rows(result).schema)
+        mode = "replace" if self.spec.is_incremental and not target.copy_of else self.spec.mode
         load = Load(
             id=workspace.new_id(f"load_{target.name}"),
             description=target.assumed,
@@ -53,8 +55,8 @@ class Assembly:
             if workspace.is_database(target.destination or "") and not as_files
             else None,
             options={"format": "files"} if as_files else {},
-            mode=self.spec.mode,
-            key=self.spec.key if self.spec.mode == "merge" else [],
+            mode=mode,
+            key=self.spec.key if mode == "merge" else [],
         )
         workspace.steps[load.id] = load
         self.loads[load.id] = result
@@ -63,6 +65,9 @@ class Assembly:
             self.warnings.append(Notice("partial_preview", load.id, message))
 
     def plan(self, name: str) -> Plan:
+        return grouped(self.table_by_table(name), self.spec, self.workspace)
+
+    def table_by_table(self, name: str = "plan") -> Plan:
         """The steps that the loads depend on, sources first."""
         steps, needed = self.workspace.steps, set(self.loads)
         for step in reversed(steps.values()):

@@ -14,6 +14,7 @@ from lakewright.connectors import holds_tables, open_destination, open_source, p
 from lakewright.connectors.filesets import FILE_SETS, is_prefix, travels_as_files
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice
 from lakewright.core.names import identifier
+from lakewright.operators.many import matching
 
 _EVERY_TABLE = re.compile(
     r"\b(?:all|every|each)\b.{0,12}\b(?:table|collection|sheet|split)s?\b|\b(?:whole|entire|everything)\b",
@@ -45,10 +46,25 @@ def resolve(spec: Spec, workspace: Workspace, overwrite: bool, model_question: s
     _add_copies(spec, workspace)
     for target in spec.targets:
         _place(spec, target, workspace)
-    if spec.mode == "merge" and not spec.key:
+    if spec.is_incremental:
+        _settle_increments(spec)
+    elif spec.mode == "merge" and not spec.key:
         raise _ask("missing_key", "Which column or columns identify a row, for the merge?")
     _require_consent(spec, workspace, overwrite)
     return spec
+
+
+def _settle_increments(spec: Spec) -> None:
+    """Only the copies are incremental. What is built on them is built anew from all their rows."""
+    if not any(target.copy_of for target in spec.targets):
+        raise _ask(
+            "missing_transformation",
+            "Only tables that land unchanged in a database can be loaded incrementally. Say none to "
+            "copy them, and add the transformation with `build --from` afterwards.",
+        )
+    if spec.mode == "replace" or spec.mark_deleted:
+        spec.mode = "merge"
+    spec.key = [] if spec.by_primary_key else spec.key
 
 
 def _ask(code: str, message: str, subject: str | None = None) -> NeedsInput:
@@ -156,9 +172,12 @@ def _choose_tables(
     location = workspace.locate(source)
     problem = ""
     try:
-        source.tables = [
-            pick_table(open_source(location), location, name) for name in source.tables
-        ]
+        opened = open_source(location)
+        source.tables = (
+            list(matching(opened, location, [source.pattern], []).values())
+            if source.pattern and not source.tables
+            else [pick_table(opened, location, name) for name in source.tables]
+        )
     except LakewrightError as error:
         source.tables, problem = [], f"{error.message} "
     if not source.tables and not problem:
@@ -218,7 +237,7 @@ def _add_copies(spec: Spec, workspace: Workspace) -> None:
     several = len(built) > 1 or any(target.columns for target in built)
     if (
         spec.load_sources
-        and (several or spec.reviewed)
+        and (several or spec.reviewed or spec.replicates)
         and not copies
         and workspace.is_database(spec.destination or "")
     ):
@@ -246,6 +265,9 @@ def _place(spec: Spec, target: Target, workspace: Workspace) -> None:
     elif not target.name:
         target.name = identifier(f"{spec.sources[0].tables[0]}_result")
         target.assumed = f"Assumed: the table is called {target.name}."
+    is_for_schema = target.copy_of or not any(other.copy_of for other in spec.targets)
+    if spec.schema_name and is_for_schema and "." not in str(target.name):
+        target.name = f"{spec.schema_name}.{target.name}"
 
 
 def _goes_as_files(spec: Spec, target: Target, workspace: Workspace) -> bool:

@@ -101,7 +101,9 @@ def distil(
     for chosen in reply.sources:
         source = sources[locations[chosen.location - 1]]
         reviewed.sources.append(
-            source.model_copy(update={"tables": source.tables or chosen.tables})
+            source.model_copy(
+                update={"tables": source.tables or ([] if source.pattern else chosen.tables)}
+            )
         )
     for wanted in reply.targets:
         columns = [Column(name=name) for name in wanted.columns]

@@ -11,6 +11,7 @@ from lakewright.agents.build.mentions import Mention, destinations, find_mention
 from lakewright.agents.build.options import read_options
 from lakewright.agents.build.outline import split_outline
 from lakewright.agents.build.refusing import refuse_destruction
+from lakewright.agents.build.replicating import read_replication
 from lakewright.agents.build.spec import Source, Spec, Target
 from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.words import mentions, words
@@ -51,6 +52,7 @@ class Reader:
 
         text = self._locations(text, asked, subject, is_first)
         text = self._worded_destination(text, asked, is_first)
+        text = read_replication(self.spec, text, self.workspace)
         refuse_destruction(self._masked(turn.text), self.spec)
         if system := phrases.system_to_read(text):
             self.spec.source_kind, text = system.value, phrases.without(text, system)

@@ -52,6 +52,7 @@ def review(
             for name, source in plan.tools.items()
         }
     tried = [step.id for step in plan.steps if step.op not in ("load", "check")]
+    tried = [name for name in tried if name in workspace.steps]
     if len(to_yaml(data)) > chat.prompt_characters // 2:  # what code wrote is listed below anyway
         data["steps"] = [step for step in data["steps"] if step["op"] not in ("extract", "load")]
     prompt = render(

@@ -19,6 +19,7 @@ class Column(BaseModel):
 class Source(BaseModel):
     location: str
     tables: list[str] = []  # the ones that the user chose; none means that it is still open
+    pattern: str | None = None  # such as public.*, which stands for them
     options: dict[str, Any] = {}
 
 
@@ -42,6 +43,10 @@ class Spec(BaseModel):
     mode: Mode = "replace"
     key: list[str] = []
     load_sources: bool = False  # whether the sources also land unchanged
+    schema_name: str | None = None  # at the destination
+    cursor: str | None = None
+    mark_deleted: bool = False
+    by_primary_key: bool = False
     reviewed: bool = False  # whether a model has checked this reading of the conversation
     as_is: bool = False  # the user said that there is nothing to transform
     notes: str = ""  # what the conversation says of every target
@@ -54,6 +59,14 @@ class Spec(BaseModel):
     kind: str | None = None
     name: str | None = None
     source_kind: str | None = None  # a system to read that the user has named only by its kind
+
+    @property
+    def is_incremental(self) -> bool:
+        return bool(self.cursor or self.mark_deleted or self.by_primary_key)
+
+    @property
+    def replicates(self) -> bool:
+        return self.is_incremental or any([self.schema_name, *(s.pattern for s in self.sources)])
 
     def source(self, location: str) -> Source:
         for source in self.sources:

@@ -18,6 +18,7 @@ from lakewright.connectors.databases.publishing import (
     definitions,
     same_columns,
 )
+from lakewright.connectors.databases.ranges import where
 from lakewright.connectors.files.table_file import file_fingerprint
 from lakewright.connectors.protocol import ForeignKey, Keys, Since, Warn
 from lakewright.core import duck, names
@@ -25,7 +26,7 @@ from lakewright.core.errors import LakewrightError
 from lakewright.core.names import literal, quote
 from lakewright.core.rows import Batches, Rows, empty_batch
 from lakewright.core.totals import Totals, totals
-from lakewright.core.types import canonical, convert, family
+from lakewright.core.types import canonical
 
 _WAIT_SECONDS = 30  # one process at a time may write a DuckDB file
 _MARK = "[loaded by lakewright]"  # in the table's comment, which is dropped along with it
@@ -36,6 +37,7 @@ _TABLE = f"{_HERE} and lower(schema_name) = lower(?) and lower(table_name) = low
 
 class DuckDb(SqlDatabase):
     dialect = "duckdb"
+    has_schemas = True
 
     @contextmanager
     def session(self, *, write: bool = False) -> Iterator[_Session]:
@@ -57,6 +59,15 @@ class DuckDb(SqlDatabase):
             )
         return {_spelling(schema, table): columns for schema, table, columns in found}
 
+    def base_tables(self) -> dict[str, str]:
+        with self.session() as session:
+            found = session.execute(
+                f"select schema_name, table_name from duckdb_tables() where {_HERE} "
+                "and table_name != ? order by all",
+                [STATE_TABLE],
+            )
+        return {_spelling(schema, table): f"{schema}.{table}" for schema, table in found}
+
     def comments(self) -> dict[str, dict[str, str]]:
         with self.session() as session:
             found = session.execute(
@@ -65,13 +76,10 @@ class DuckDb(SqlDatabase):
             )
         return by_table((_spelling(schema, table), *rest) for schema, table, *rest in found)
 
-    def read(self, table: str, since: Since | None = None) -> Batches:
+    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
         with self.session() as session:
-            sql, params = f"select * from {session.name(table)}", {}
-            if since and family(since.value.type) != "text":  # text may have its own collation
-                sql += f" where {quote(since.column)} >= $start or {quote(since.column)} is null"
-                params = {"start": convert(pa.array([since.value]), pa.string())[0].as_py()}
-            yield from duck.stream(session.connection, sql, params)
+            sql = f"select * from {session.name(table)}{where(part, since)}"
+            yield from duck.stream(session.connection, sql)
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: duck.Deadline) -> Batches:
         with self.session() as session, deadline.watching(session.connection.interrupt):

@@ -24,6 +24,7 @@ from lakewright.connectors.databases.publishing import (
     by_table,
     same_key,
 )
+from lakewright.connectors.databases.ranges import where
 from lakewright.connectors.protocol import Change, ForeignKey, Keys, Since
 from lakewright.core import names
 from lakewright.core.duck import Deadline, sql_error
@@ -31,7 +32,7 @@ from lakewright.core.errors import LakewrightError
 from lakewright.core.names import literal, quote
 from lakewright.core.readonly import bound
 from lakewright.core.rows import Batches
-from lakewright.core.types import convert, family
+from lakewright.core.types import family
 
 _SETTINGS = (
     "set time_zone = '+00:00', sql_mode = "
@@ -112,6 +113,14 @@ class MySql(SqlDatabase):
                 outline.setdefault(table, []).append(column)
         return outline
 
+    def base_tables(self) -> dict[str, str]:
+        with self.session() as session:
+            found = session.execute(
+                "select table_name, table_schema from information_schema.tables where table_schema = "
+                "database() and left(table_name, 12) != '_lakewright_' and table_type != 'VIEW' order by 1"
+            )
+        return {table: f"{schema}.{table}" for table, schema in found}
+
     def comments(self) -> dict[str, dict[str, str]]:
         with self.session() as session:
             return by_table(
@@ -122,7 +131,7 @@ class MySql(SqlDatabase):
                 )
             )
 
-    def read(self, table: str, since: Since | None = None) -> Batches:
+    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
         with self.session() as session:
             schema, name = session.schema(table), session.name(table)
             for field in session.described(f"select * from {name}"):
@@ -131,13 +140,9 @@ class MySql(SqlDatabase):
                         "type_widened",
                         f"Column '{field.name}' fits no exact type, and was read as text.",
                     )
-            query = f"select {values.listed(schema)} from {name}"
-            if since and family(since.value.type) != "text":  # text may have its own collation
-                start = (
-                    convert(pa.array([since.value]), pa.string())[0].as_py().removesuffix("+00:00")
-                )
-                start = start if family(since.value.type) == "number" else literal(start)
-                query += f" where {quote(since.column)} >= {start} or {quote(since.column)} is null"
+            is_number = since and family(since.value.type) == "number"
+            chosen = where(part, since, str if is_number else _moment)
+            query = f"select {values.listed(schema)} from {name}{chosen}"
             yield from values.fetched(session.stream(query), schema)
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
@@ -243,6 +248,10 @@ class MySql(SqlDatabase):
         )
         yield
         session.execute(f"drop temporary table {INCOMING}")
+
+
+def _moment(text: str) -> str:
+    return literal(text.removesuffix("+00:00"))
 
 
 def _cause(error: Exception) -> str:

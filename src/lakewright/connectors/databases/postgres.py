@@ -23,17 +23,19 @@ from lakewright.connectors.databases.publishing import (
     by_table,
     holds,
 )
+from lakewright.connectors.databases.ranges import where
 from lakewright.connectors.protocol import ForeignKey, Keys, Since, ignore
 from lakewright.core import names
 from lakewright.core.duck import Deadline, sql_error
-from lakewright.core.errors import LakewrightError
+from lakewright.core.errors import LakewrightError, over_limit
 from lakewright.core.names import literal, quote
 from lakewright.core.readonly import as_subquery
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.totals import Totals
-from lakewright.core.types import convert, family
+from lakewright.core.types import family
 
 _NAME_BYTES = 63
+_HOLDER = "lakewright snapshot "
 _VECTOR = r"\b(?:vector|halfvec)(?:\((\d+)\))?$"
 _DISTANCES = {"cosine": "<=>", "l2": "<->", "inner_product": "<#>"}
 _SETTINGS = f"""
@@ -49,6 +51,7 @@ _COLUMNS_OF = """array(select attname::text from unnest({1}) with ordinality u(n
 
 class Postgres(SqlDatabase):
     dialect = "postgres"
+    has_schemas = True
 
     @contextmanager
     def session(self, *, write: bool = False) -> Iterator[_Session]:
@@ -92,14 +95,52 @@ class Postgres(SqlDatabase):
             )
         return dict(found)
 
-    def read(self, table: str, since: Since | None = None) -> Batches:
+    def base_tables(self) -> dict[str, str]:
         with self.session() as session:
-            query = f"select * from {session.name(table)}"
-            if since and family(since.value.type) != "text":  # text may have its own collation
-                start = literal(convert(pa.array([since.value]), pa.string())[0].as_py())
-                query += f" where {quote(since.column)} >= {start} or {quote(since.column)} is null"
+            found = session.execute(
+                f"""select {_SPELLING}, nspname || '.' || relname
+                from pg_class c join pg_namespace n on n.oid = relnamespace
+                where relkind in ('r', 'p') and not relispartition and relname != %s
+                and nspname !~ '^(pg_|information_schema$)' order by 1""",
+                [STATE_TABLE],
+            )
+        return dict(found)
+
+    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+        with self.session() as session:
+            query = f"select * from {session.name(table)}{where(part, since)}"
             selected = values.selection(session.connection, f"({query})", self.warn)
             yield from binary.copy_out(session.connection, selected)
+
+    @contextmanager
+    def shared_snapshot(self, lasting: float | None) -> Iterator[str]:
+        with self.session() as session:
+            ((name,),) = session.execute("select pg_export_snapshot()")
+            session.execute(
+                f"set application_name = {literal(_HOLDER + name)}; set statement_timeout = 0; "
+                "set idle_in_transaction_session_timeout = 0; set client_connection_check_interval = 0"
+            )
+            yield name
+            if lasting:  # a backend notices that its client has gone only when it next answers
+                session.connection.pgconn.send_query(f"select pg_sleep({lasting})".encode())
+
+    @contextmanager
+    def in_snapshot(self, name: str) -> Iterator[Postgres]:
+        with self.snapshot() as pinned, pinned.session() as session:
+            try:
+                session.execute(f"set transaction snapshot {literal(name)}")
+            except psycopg.Error:
+                what = f"{self.location} no longer holds the snapshot that the partitions share"
+                raise over_limit(what, "snapshot_seconds") from None
+            yield pinned
+
+    def release_snapshot(self, name: str) -> None:
+        with self.session() as session:
+            session.execute(
+                "select pg_terminate_backend(pid) from pg_stat_activity "
+                "where application_name = %s and usename = session_user",
+                [_HOLDER + name],
+            )
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
         with self.session() as session, deadline.watching(session.connection.cancel_safe):
@@ -107,8 +148,7 @@ class Postgres(SqlDatabase):
             query = as_subquery(
                 sql, self.dialect, lambda n: f"({psycopg.sql.quote(params[n], connection)})"
             )
-            # The server stops the query by itself even if this process dies.
-            session.execute(f"set local statement_timeout = '{math.ceil(deadline.seconds) + 2}s'")
+            session.stop_after(deadline)
             session.drop_superuser()
             try:
                 # A prepared statement can hold only one command, whatever our parser made of it.
@@ -118,6 +158,41 @@ class Postgres(SqlDatabase):
                 )
             except psycopg.Error as error:
                 raise sql_error(ValueError(_cause(error))) from None
+
+    def relation(self, table: str) -> tuple[str, pa.Schema]:
+        with self.session() as session:
+            schema, declared = session.schema(table), session.declared(table)
+            ((name,),) = session.execute(
+                "select format('%%s.%%I', relnamespace::regnamespace, relname) from pg_class "
+                "where oid = %s::regclass",
+                [session.name(table)],
+            )
+        cells = (values.as_read(field, declared[field.name]) for field in schema)
+        return f"select {', '.join(cells)} from {name}", schema
+
+    def compute(
+        self, sql: str, schema: pa.Schema, uploads: Mapping[str, Rows], deadline: Deadline
+    ) -> Batches:
+        """The transaction is never committed, so it leaves nothing behind however it ends."""
+        with (
+            self.session(write=bool(uploads)) as session,
+            deadline.watching(session.connection.cancel_safe),
+        ):
+            if session.connection.info.parameter_status("server_encoding") != "UTF8":
+                raise LakewrightError("not_portable", "the database's encoding is not UTF-8")
+            for name, rows in uploads.items():
+                columns = (
+                    f"{quote(f.name)} {values.declared_type(f.type)}"
+                    + ' collate "C"' * t.is_string(f.type)
+                    for f in rows.schema
+                )
+                session.execute(f"create temp table {quote(name)} ({', '.join(columns)})")
+                session.insert(quote(name), rows)
+                session.execute(f"analyze {quote(name)}")
+            session.execute("set transaction read only")
+            session.stop_after(deadline)
+            selected = values.selection_as(f"({sql})", schema)
+            yield from binary.copy_out(session.connection, selected)
 
     def comments(self) -> dict[str, dict[str, str]]:
         with self.session() as session:
@@ -207,6 +282,10 @@ class _Session:
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         cursor = self.connection.execute(sql, params or None)
         return cursor.fetchall() if cursor.description else []
+
+    def stop_after(self, deadline: Deadline) -> None:
+        """The server stops a query by itself even if this process dies."""
+        self.execute(f"set local statement_timeout = '{math.ceil(deadline.seconds) + 2}s'")
 
     def drop_superuser(self) -> None:
         """A superuser can read the server's files even in a read-only session."""

@@ -4,6 +4,7 @@ and prints, whatever a column's real type."""
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -20,7 +21,7 @@ from lakewright.connectors.csv_text import csv_lines, from_text, text_cells
 from lakewright.connectors.protocol import ANY_NUMBER, Warn
 from lakewright.connectors.shapes import build
 from lakewright.core.errors import LakewrightError
-from lakewright.core.names import distinct
+from lakewright.core.names import distinct, quote
 from lakewright.core.totals import LARGEST_SUMMED, ROWS, Totals
 from lakewright.core.types import MAX_DIGITS, convert, type_name
 from lakewright.core.values import as_text
@@ -110,6 +111,33 @@ def selection(connection: Connection, query: str, warn: Warn) -> Selection:
     named = zip(fields, distinct([field.name for field in fields]), strict=True)
     schema = pa.schema(field.with_name(name) for field, name in named)
     return Selection(schema, f"select {', '.join(cells)} from {source}", is_plain)
+
+
+def selection_as(query: str, schema: pa.Schema) -> Selection:
+    """A parenthesised query whose types are known already."""
+    cells = [f"c{position}" for position in range(len(schema))]
+    typed = (
+        f"to_json({cell})" if t.is_list(kind) else f"{cell}::{declared_type(kind)}"
+        for cell, kind in zip(cells, schema.types, strict=True)
+    )
+    select = f"select {', '.join(typed)} from {query} q({', '.join(cells)})"
+    return Selection(schema, select, not any(map(t.is_list, schema.types)))
+
+
+def as_read(field: pa.Field, declared: str) -> str:
+    """A column as SQL that gives what reading it gives. A uuid, an enum or a char(n) is read as the
+    text that the server prints, which a cast does not always give."""
+    name = cell = quote(field.name)
+    if field.metadata:
+        cell = f"{cell}::numeric" if t.is_decimal(field.type) else f"trim_scale({cell}::numeric)"
+    elif declared.endswith("[]"):
+        cell = f"{cell}::text[]" if field.type == pa.list_(pa.string()) else cell
+        cell = f"to_json({cell})" if t.is_string(field.type) else cell
+    if t.is_string(field.type):
+        if not re.fullmatch(r"text|character varying(?:\(\d+\))?", declared):
+            cell = f"case when num_nonnulls({cell}) = 1 then concat({cell}) end"
+        cell = f'({cell})::text collate "C"'
+    return f"{cell} as {name}"
 
 
 def _number_type(connection: Connection, cell: str, source: str) -> pa.DataType:

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Protocol, Self
 
 import pyarrow as pa
 
-from lakewright.connectors.protocol import ANY_NUMBER, Change, Existing, Warn
+from lakewright.connectors.databases.ranges import key_ranges
+from lakewright.connectors.protocol import (
+    ANY_NUMBER,
+    Change,
+    Existing,
+    Keys,
+    SharesSnapshot,
+    Since,
+    Warn,
+)
 from lakewright.connectors.state import (
     TableState,
     repeated_key,
@@ -17,8 +27,10 @@ from lakewright.connectors.state import (
     still_to_publish,
 )
 from lakewright.core.digests import digests, measures
+from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location
 from lakewright.core.names import quote
+from lakewright.core.reshape import match_names
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import Strict
 from lakewright.core.totals import ROWS, Totals, verify
@@ -70,7 +82,9 @@ class Session(Protocol):
 class SqlDatabase(ABC):
     """The destination side of every SQL database."""
 
+    dialect: str
     in_place = True
+    has_schemas = False
     promise = "All its tables commit in one transaction."
 
     def __init__(self, location: Location, warn: Warn) -> None:
@@ -85,8 +99,47 @@ class SqlDatabase(ABC):
     @abstractmethod
     def outline(self) -> dict[str, list[str]]: ...
 
+    @abstractmethod
+    def keys(self, table: str) -> Keys: ...
+
+    @abstractmethod
+    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+        """The rows for which all the SQL conditions in ``part`` hold."""
+
+    def read(self, table: str, since: Since | None = None) -> Batches:
+        return self.read_part(table, (), since)
+
+    def divide(self, table: str, column: str | None, count: int) -> list[list[str]]:
+        if not (column := column or next(iter(self.keys(table).primary), None)):
+            message = (
+                f"'{table}' has no primary key to divide it by. Name a column as `partition_by`."
+            )
+            raise LakewrightError("not_divisible", message)
+        columns = self.outline()[table]
+        if (spelt := match_names([column], columns)[0]) not in columns:
+            hint = suggest(column, columns, "columns")
+            raise LakewrightError("unknown_column", f"'{table}' has no column '{column}'. {hint}")
+        if not isinstance(self, SharesSnapshot):
+            message = f"{self.location} shares no snapshot, so each partition sees its own moment."
+            self.warn("no_shared_snapshot", message)
+        with self.session() as session:
+            return key_ranges(session.execute, session.name(table), spelt, count, self.dialect)
+
     def tables(self) -> list[str]:
         return list(self.outline())
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Self]:
+        with self.session() as session:
+            pinned = copy.copy(self)
+            vars(pinned)["session"] = lambda: nullcontext(session)
+            yield pinned
+
+    def read_columns(self, table: str, columns: Sequence[str]) -> Batches:
+        with self.session() as session:
+            schema = pa.schema(map(session.schema(table).field, columns))
+            listed = ", ".join(map(quote, columns))
+            yield from session.select(f"select {listed} from {session.name(table)}", schema)
 
     def exists(self, table: str) -> bool:
         if self.location.is_local and not self.location.path.exists():

@@ -18,6 +18,7 @@ from lakewright.connectors.databases.publishing import (
     definitions,
     same_columns,
 )
+from lakewright.connectors.databases.ranges import where
 from lakewright.connectors.databases.sqlite_values import (
     checked_array,
     column_batches,
@@ -71,9 +72,14 @@ class Sqlite(SqlDatabase):
             )
             return {table: list(session.declared(table)) for (table,) in tables}
 
-    def read(self, table: str, since: Since | None = None) -> Batches:
+    def base_tables(self) -> dict[str, str]:
         with self.session() as session:
-            yield from session.read(table, self.warn)
+            views = session.execute("select name from sqlite_master where type = 'view'")
+        return {table: f"main.{table}" for table in self.tables() if (table,) not in views}
+
+    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+        with self.session() as session:
+            yield from session.read(table, self.warn, where(part, None))
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
         with self.session() as session, deadline.watching(session.connection.interrupt):
@@ -148,8 +154,8 @@ class _Session:
     def exists(self, table: str) -> bool:
         return bool(self.declared(table))
 
-    def read(self, table: str, warn: Warn) -> Batches:
-        cursor = self.connection.execute(f"select * from {quote(table)}")
+    def read(self, table: str, warn: Warn, chosen: str = "") -> Batches:
+        cursor = self.connection.execute(f"select * from {quote(table)}{chosen}")
         return typed_batches(cursor, self.declared(table), warn)
 
     def schema(self, table: str) -> pa.Schema:

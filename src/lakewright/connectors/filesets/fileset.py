@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -24,7 +25,7 @@ from lakewright.core.errors import LakewrightError, over_limit, suggest
 from lakewright.core.locations import Location, compression_of, format_of, stem_of
 from lakewright.core.names import digest
 from lakewright.core.reshape import stacked
-from lakewright.core.rows import Batches, Rows, first_rows, with_schema
+from lakewright.core.rows import Batches, Rows, first_rows, nothing, with_schema
 from lakewright.core.settings import Strict
 
 FILES = pa.schema([("path", pa.string()), ("content", pa.binary())])
@@ -89,6 +90,25 @@ class FileSet(ABC):
 
     def read(self, table: str, since: Since | None = None) -> Batches:
         return self._read(table, None)
+
+    def divide(self, table: str, column: str | None, count: int) -> list[list[str]]:
+        """Runs of files, of about equal size."""
+        if self._inner or column not in (None, "file"):
+            message = f"{self.location} can only be divided by file. Remove `partition_by`."
+            raise LakewrightError("not_divisible", message)
+        files = self._chosen(table) or self._files
+        sizes = [(file.size or 0) + 1 for file in files]
+        parts: list[list[str]] = [[] for _ in range(count)]
+        total = sum(sizes)
+        for file, size, end in zip(files, sizes, accumulate(sizes), strict=True):
+            parts[int((end - size / 2) * count / total)].append(file.path)
+        return parts
+
+    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+        if gone := set(part) - {file.path for file in self._files}:
+            message = f"{min(gone)} has gone from {self.location} during the run. Run it again."
+            raise LakewrightError("missing_file", message)
+        return self._read(table, None, set(part)) if part else nothing()
 
     def sample(self, table: str, limit: int) -> Batches:
         return self._read(table, limit)
@@ -157,13 +177,16 @@ class FileSet(ABC):
         hint = suggest(table, dict.fromkeys(stem_of(file.path) for file in tables), "tables")
         raise LakewrightError("unknown_table", f"{self.location} has no table '{table}'. {hint}")
 
-    def _read(self, table: str, limit: int | None) -> Batches:
+    def _read(self, table: str, limit: int | None, only: set[str] | None = None) -> Batches:
+        def wanted(files: list[File]) -> list[File]:
+            return [file for file in files if only is None or file.path in only]
+
         if self._inner:
             yield from self._inner.read(table)
             return
         if (files := self._chosen(table)) is None:
             replace(self.location, options=self._format_options).parse_options(Strict)
-            yield from with_schema(self._contents(self._files[:limit]), FILES)
+            yield from with_schema(self._contents(wanted(self._files)[:limit]), FILES)
             return
         if table == self.name and (
             others := [f for f in self._files if f not in files and not _is_hidden(f)]
@@ -172,7 +195,7 @@ class FileSet(ABC):
                 "files_skipped",
                 f"{len(others)} files in {self.location} were not read, such as {others[0].path}.",
             )
-        if len(files) == 1:
+        if len(files := wanted(files)) == 1:
             yield from self._rows(files[0], limit)
             return
         with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:

@@ -1,0 +1,98 @@
+"""From a plan to its jobs: which steps run, and what each needs to know about the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lakewright.core.errors import UsageError, suggest
+from lakewright.core.rows import step_of
+from lakewright.core.settings import Settings
+from lakewright.engine.job import Job, Role
+from lakewright.operators.check import Check
+from lakewright.operators.extract import Extract
+from lakewright.operators.load import Load
+from lakewright.operators.step import Step
+from lakewright.plan.placement import place_queries
+from lakewright.plan.plan import Plan
+
+
+@dataclass(frozen=True)
+class Scope:
+    """How much of a plan one run does."""
+
+    select: Sequence[str] = ()
+    full_refresh: Sequence[str] = ()
+    pushdown: bool = True
+
+
+def jobs_of(plan: Plan, settings: Settings, scope: Scope) -> dict[str, Job]:
+    """In an order in which they can run."""
+    chosen = _selected(plan, scope.select)
+    placed = place_queries(plan, settings, scope.pushdown)
+    database = {name: placement.database for name, placement in placed.items()}
+    afresh = _afresh(plan, scope.full_refresh, chosen)
+    here, there = {*scope.select[-1:]} or {plan.output_id}, set[str]()
+    for step in chosen:
+        (there if database.get(step.id) else here).update(step.inputs)
+
+    jobs: dict[str, Job] = {}
+    for step in chosen:
+        keeper = _keeper(plan, step)
+        is_following = step.follows_partitions() and step.inputs[0] in jobs
+        role = Role(
+            output_needed=step.id in here,
+            needed=_outputs(step, here),
+            staying=_outputs(step, there),
+            database=database.get(step.id),
+            keeper=keeper,
+            afresh=afresh.get((keeper or step).id, []),
+            parts=jobs[step.inputs[0]].role.parts
+            if is_following
+            else (getattr(step, "partitions", None) or 0),
+        )
+        jobs[step.id] = Job(step, role)
+    return jobs
+
+
+def _outputs(step: Step, references: set[str]) -> list[str]:
+    return sorted(name.partition(".")[2] for name in references if step_of(name) == step.id)
+
+
+def _keeper(plan: Plan, step: Step) -> Load | None:
+    if isinstance(step, Extract) and step.has_cursor:
+        return plan.loads_reached(step.id)[0]
+    return None
+
+
+def _selected(plan: Plan, select: Sequence[str]) -> list[Step]:
+    """With what they need, and with the checks on it, so that nothing is published unchecked."""
+    ids = {_step(plan, name, "--select").id for name in select}
+    for step in reversed(plan.ordered()):
+        ids.update(step.needs if step.id in ids else [])
+    for step in plan.ordered():
+        ids.update([step.id] if isinstance(step, Check) and ids.issuperset(step.needs) else [])
+    return [step for step in plan.ordered() if step.id in ids or not select]
+
+
+def _afresh(plan: Plan, names: Sequence[str], chosen: Sequence[Step]) -> dict[str, list[str]]:
+    """For each load that starts again: which of its tables do, or "" for all."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        step = _step(plan, name, "--full-refresh")
+        loads = [step] if isinstance(step, Load) else plan.loads_reached(step.id)
+        if not (loads := [load for load in loads if load in chosen]):
+            message = f"'{name}' leads to no load in this run, so there is nothing to refresh."
+            raise UsageError("nothing_to_refresh", f"{message} Name an extract or a load.")
+        for load in loads:
+            table = name.partition(".")[2] if plan.has_members(load) else ""
+            found.setdefault(load.id, []).append(table)
+    return found
+
+
+def _step(plan: Plan, name: str, flag: str) -> Step:
+    ids = [step.id for step in plan.steps]
+    if step_of(name) not in ids or not plan.gives(name):
+        hint = suggest(name, ids, "steps")
+        raise UsageError("unknown_step", f"{flag} names '{name}', which is no step. {hint}")
+    return plan.step(step_of(name))

@@ -1,0 +1,83 @@
+"""Marking the rows that the source no longer has, by comparing keys."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from lakewright.connectors.protocol import Computes
+from lakewright.core import duck
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import quote
+from lakewright.core.reshape import common_type, reshaped
+from lakewright.core.rows import Batches, Rows, columns_of
+from lakewright.operators.step import Context
+
+if TYPE_CHECKING:
+    from lakewright.operators.staging import Staging
+
+DEFAULT_MARK = "_deleted"
+_OLD, _NEW, _PRESENT = "_lakewright_old", "_lakewright_new", "_lakewright_present"
+
+
+def keys_beside(rows: Rows) -> Path:
+    """Where an extract that gives only new rows leaves all the keys that its source has."""
+    return rows.path.with_suffix(".keys")
+
+
+def unmarked(rows: Rows, column: str, context: Context) -> Rows:
+    if column.lower() in map(str.lower, rows.schema.names):
+        message = f"The rows have a column '{column}' already. Give `mark_deleted` another name."
+        raise LakewrightError("column_exists", message)
+    flagged = (b.append_column(column, pa.repeat(False, len(b))) for b in rows.batches())
+    return context.keep(flagged, "unmarked")
+
+
+@dataclass(frozen=True)
+class Marks:
+    present: Rows  # the source's keys
+
+    def corrected(self, new: Rows, key: Sequence[str], staging: Staging) -> Rows:
+        """``new``, whose last column is the mark, and the older rows whose mark is no longer true."""
+        context, destination, before = staging.context, staging.destination, staging.existing.schema
+        *_, mark = new.schema.names
+        new_keys = context.keep(columns_of(new.batches(), key), "new_keys")
+        kinds = [
+            common_type([(new_keys, ours), (self.present, theirs)])
+            if self.present.schema.field(theirs).type != new.schema.field(ours).type
+            else new.schema.field(ours).type
+            for ours, theirs in zip(key, self.present.schema.names, strict=True)
+        ]
+        alike = pa.schema(zip(key, kinds, strict=True))
+        tables = {
+            _NEW: context.keep(reshaped(new_keys, key, alike), "alike"),
+            _PRESENT: context.keep(reshaped(self.present, key, alike), "present"),
+        }
+        kept = [name for name in new.schema.names[:-1] if name in before.names]
+        same = " and ".join(f"k.{name} = o.{name}" for name in map(quote, key))
+        listed = ", ".join(f"o.{quote(name)}" for name in kept)
+        was = f"o.{quote(mark)}" if mark in before.names else "cast(null as boolean)"
+        is_gone = f"(k.{quote(key[0])} is null)"
+        sql = (
+            f"select {listed}, {is_gone} from {_OLD} o left join {_PRESENT} k on {same} "
+            f"where {was} is distinct from {is_gone} and not exists (select 1 from {_NEW} k where {same})"
+        )
+        found: Batches
+        if isinstance(destination, Computes) and all(
+            before.field(field.name).type == field.type for field in alike
+        ):
+            schema = pa.schema([*map(before.field, kept), new.schema.field(mark)])
+            sql = f"with {_OLD} as ({destination.relation(staging.table)[0]}) {sql}"
+            found = destination.compute(sql, schema, tables, context.deadline)
+        else:
+            typed = pa.schema(alike.field(f.name) if f.name in key else f for f in before)
+            old = context.keep(reshaped(staging.history, before.names, typed), "old")
+            found = duck.query(sql, tables | {_OLD: old}, context.deadline)
+        stale = context.keep(found, "stale")
+        both = chain(new.batches(), reshaped(stale, [*kept, mark], new.schema))
+        return context.keep(both, "marked")
