@@ -24,6 +24,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.transfer $(ARGS)
+	$(BIN)/python -m benchmarks.scaling
 
 lock: | $(UV)
 	$(UV) pip compile pyproject.toml --all-extras --group dev --group bench --universal --python-version 3.11 \

@@ -1,7 +1,11 @@
 """The commands and examples in the docs work as shown, in a copy of examples/shop."""
 
+import json
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,6 +54,27 @@ def test_plans_and_specifications(shop, block):
         assert read_spec(path, Path.cwd()).targets
 
 
+@pytest.mark.parametrize("block", list(examples("cron")))
+def test_a_cron_line_goes_on_from_the_cursor_with_an_empty_home_each_time(shop, block, tmp_path):
+    command, loaded = block.split(maxsplit=5)[5].replace("/srv/shop", str(tmp_path)), []
+    for night in ("first", "second"):
+        bare = {"PATH": str(Path(sys.executable).parent), "HOME": str(tmp_path / night)}
+        subprocess.run(["/bin/sh", "-c", command], env=bare, check=True)
+        shutil.rmtree(".lakewright")
+        loaded.append(json.loads(Path("last-run.json").read_text())["published"][0]["row_count"])
+    assert loaded[0] > loaded[1] == 0
+
+
+@pytest.mark.parametrize("block", list(examples("yml")))
+def test_plans_that_need_servers_pass_the_checker(block):
+    names = set(re.findall(r"conn:(\w+)", block))
+    write(
+        "lakewright.toml",
+        "".join(f'[connections.{n}]\nurl = "postgresql://127.0.0.1:9/{n}"\n' for n in names),
+    )
+    assert not lakewright.check(write("example.yaml", block)).warnings
+
+
 def test_the_settings_shown_are_the_defaults():
     defaults = load_settings()
     (block,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.S)
@@ -65,7 +90,7 @@ def test_every_command_and_operator_is_documented():
     for name in operator_names():
         (row,) = re.findall(rf"^\| `{name}` \|.*", plans, re.M)
         assert all(
-            f"`{key}`" in row
+            f"`{key.rstrip('_')}`" in row
             for key in operator(name).model_fields.keys() - Step.model_fields.keys()
         )
 

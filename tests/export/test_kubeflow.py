@@ -222,7 +222,9 @@ def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml(command):
     )
     if command == "build":
         lakewright.build(
-            "Total n by city in t.csv and save to out.parquet", model=Scripted(query), **options
+            "Total n by city in t.csv and save to out.parquet",
+            model=Scripted(query, query, query),
+            **options,
         )
     elif command == "ask":
         model = Scripted(planned(sql(query)), small=False)
