@@ -229,6 +229,8 @@ def test_replies_are_read_in_any_form(reply):
         ("Total units.", "import pandas as pd\ndf = pd.read_csv('x.csv')\ndf['Unit'].sum()", [[7]]),
         ("Mean of everything.", "sales.mean()", [["units", 7 / 3]]),
         ("Select the south.", "sales = sales[sales['shop'] == 'south']", [["South", 2]]),
+        ("How many sales are of North?", "sales[sales.shop == 'North']", [[2]]),
+        ("Add a column n of ones. Show that column.", "sales['n'] = 1", [[1], [1], [1]]),
     ],
 )
 def test_a_small_models_slips_are_mended(sales, intent, reply, expected):

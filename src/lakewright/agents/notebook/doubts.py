@@ -31,6 +31,8 @@ def of_the_code(code: str, intent: str, variables: Sequence[Variable]) -> list[s
         for c in columns
         if c.name in named and c.name not in code and not is_whole
     ]
+    if is_whole and not named and re.search(r"\)\['[^']+'\]\.", code):
+        found.append("it uses one column, and not all")
     values = (value for column in columns for value in column.matching)
     found += [
         f"it does not use {v}" for v in values if v[1:-1] not in code and v[1:-1] not in named

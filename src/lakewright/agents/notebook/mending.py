@@ -23,7 +23,7 @@ def mend(code: str, intent: str, variables: Sequence[Variable]) -> str:
         tree = ast.parse(code)
     except (SyntaxError, ValueError):
         return code
-    for rule in (use_the_data_that_is_loaded, spell_names_as_they_are, look_without_changing):
+    for rule in RULES:
         rule(tree, intent, variables)
     return ast.unparse(tree)
 
@@ -104,6 +104,34 @@ def look_without_changing(tree: ast.Module, intent: str, variables: Sequence[Var
             and target.id not in re.findall(r"`(\w+)`", intent)
         ):
             target.id = renamed[target.id] = unused("selected", frames)
+
+
+def show_the_column_if_asked(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
+    """And not the whole frame, which is what a cell that sets a column otherwise shows."""
+    targets = [s.targets[0] for s in tree.body if isinstance(s, ast.Assign)]
+    columns = [t for t in targets if isinstance(t, ast.Subscript) and isinstance(t.slice, ast.Constant)]
+    if columns and re.search(r"(?i)\b(?:return|show|give|print|display)(?: \w+){1,3} column\b", intent):
+        tree.body = [s for s in tree.body if not isinstance(s, ast.Expr) or s is not tree.body[-1]]
+        tree.body.append(ast.Expr(columns[-1]))
+
+
+RULES = (
+    use_the_data_that_is_loaded,
+    spell_names_as_they_are,
+    look_without_changing,
+    show_the_column_if_asked,
+)
+
+
+def asks_how_many(intent: str) -> bool:
+    asks = re.search(r"(?i)\bhow many\b|\bnumber of (?:rows|records)\b", intent)
+    return bool(asks and not re.search(r"(?i)\b(?:each|per|every|by|columns?)\b", intent[asks.start() :]))
+
+
+def counted(code: str) -> str:
+    """The number of the rows that the code ends by showing."""
+    *before, last = ast.parse(code).body
+    return "\n".join([*map(ast.unparse, before), f"len({ast.unparse(last)})"])
 
 
 def with_numbers_only(code: str) -> str:

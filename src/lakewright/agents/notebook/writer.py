@@ -139,6 +139,11 @@ class Writer:
                 with suppress(LakewrightError, SyntaxError):
                     attempt.ran = self.kernel.run(mending.with_numbers_only(attempt.code), state)
                     attempt.code, attempt.error = attempt.ran.code, None
+        shows_rows = attempt.ran and attempt.ran.report.html and attempt.ran.rows.count != 1
+        if is_aided and shows_rows and mending.asks_how_many(task.intent):
+            with suppress(LakewrightError):
+                attempt.ran = self.kernel.run(mending.counted(attempt.code), state)
+                attempt.code = attempt.ran.code
         if attempt.ran and not self.is_plain:
             attempt.doubts = doubts.of_the_result(attempt.ran)
             attempt.doubts += (
