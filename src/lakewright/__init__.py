@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lakewright.api.looking import peek, runs
     from lakewright.api.notebooks import notebook
     from lakewright.api.plans import check, run
+    from lakewright.api.revising import revise
     from lakewright.api.session import Session
     from lakewright.core.errors import (
         LakewrightError,
@@ -46,6 +47,7 @@ __all__ = [
     "evaluate",
     "notebook",
     "peek",
+    "revise",
     "run",
     "runs",
     "submit",
@@ -63,6 +65,7 @@ _MODULES = {
     "build": "api.building",
     "compile": "api.clusters",
     "submit": "api.clusters",
+    "revise": "api.revising",
     "copy": "api.copying",
     "peek": "api.looking",
     "runs": "api.looking",

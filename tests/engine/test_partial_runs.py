@@ -93,3 +93,23 @@ steps:
         ["n", "1"],
         ["n", "2"],
     ]
+
+
+def test_an_edited_step_is_checked_and_rerun_on_the_rows_of_then_and_publishes_nothing():
+    read, query = (
+        step("t", "extract", source=write("t.csv", "v\n1\n")),
+        step("q", "sql", "t", query="from t"),
+    )
+    first = lakewright.run(plan(read, query, step("save", "load", "q", destination="out.csv")))
+    write("t.csv", "v\n5\n")
+    assert (
+        failure(lakewright.revise, first.run_id, "q", query | {"query": "delete from t"}).status
+        == "refused"
+    )
+    record = lakewright.revise(first.run_id, "q", query | {"query": "select v + 1 as v from t"})
+    assert (record.status, rows(record), Path("out.csv").read_text()) == (
+        "planned",
+        [(2,)],
+        "v\n1\n",
+    )
+    assert rows(lakewright.run(record.as_plan())) == [(6,)]

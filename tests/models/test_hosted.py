@@ -11,7 +11,7 @@ from lakewright.models import choose_model
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 from tests.support.tools import failure
-from tests.support.web import serve
+from tests.support.web import chat_completion, serve
 
 ADDRESSES = {
     "openai:some-model": "OPENAI_BASE_URL",
@@ -30,20 +30,7 @@ HISTORY = [
 
 def reply(request, cut_off=False):
     if request.path.endswith("/chat/completions"):
-        choice = {
-            "index": 0,
-            "message": {"role": "assistant", "content": "pong"},
-            "finish_reason": "length" if cut_off else "stop",
-        }
-        usage = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
-        return {
-            "id": "1",
-            "object": "chat.completion",
-            "created": 1,
-            "model": "m",
-            "choices": [choice],
-            "usage": usage,
-        }
+        return chat_completion("pong", "length" if cut_off else "stop")
     if request.path.endswith("/messages"):
         return {
             "id": "1",

@@ -17,6 +17,21 @@ class Request:
     body: bytes
 
 
+def chat_completion(reply, finish_reason="stop"):
+    message = {
+        "role": "assistant",
+        "content": reply if isinstance(reply, str) else json.dumps(reply),
+    }
+    return {
+        "id": "1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "m",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10},
+    }
+
+
 @contextlib.contextmanager
 def serve(answer):
     """``answer(request)`` returns a body, or (status, body), or (status, body, headers).

@@ -22,14 +22,17 @@ from lakewright.agents.ask.lineage import model_columns
 from lakewright.agents.ask.performing import Outcome
 from lakewright.agents.ask.planners import PLANNERS
 from lakewright.agents.briefing import Briefing
+from lakewright.agents.charts.designing import design
+from lakewright.agents.charts.wording import Wanted, chart_wanted, for_the_table
 from lakewright.api.chats import ModelLike, open_chat
 from lakewright.api.conversations import in_memory, named_sources, protect, secrets_to_set, stopped
 from lakewright.api.inputs import PathLike, SourceLike, as_location, is_location
 from lakewright.api.plans import Running, admit, note_run
+from lakewright.api.presenting import require_picture, save_chart
 from lakewright.catalog.folders import files_in
 from lakewright.catalog.retrieval import Retriever
 from lakewright.core import secrets
-from lakewright.core.errors import NeedsInput, Notice, UsageError, suggest
+from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageError, suggest
 from lakewright.core.names import digest
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
@@ -38,6 +41,8 @@ from lakewright.engine.history import recording
 from lakewright.engine.job import Run
 from lakewright.engine.record import Answer, Conversation, Record, Turn
 from lakewright.models.chat import Chat
+from lakewright.operators.chart import Chart
+from lakewright.operators.step import Step
 from lakewright.plan.file import save_plan
 from lakewright.plan.plan import Plan
 
@@ -53,6 +58,7 @@ def ask(
     answers: Sequence[str] = (),
     plan_only: bool = False,
     save: PathLike | None = None,
+    chart: PathLike | None = None,
     overwrite: bool = False,
     model: ModelLike = None,
     stronger_model: ModelLike = None,
@@ -76,6 +82,7 @@ def ask(
     ]
     if not (question.strip() or (continue_ and said)):
         raise UsageError("missing_question", "Ask a question, or give --continue with --answer.")
+    require_picture(chart)
     settings = load_settings(env=env).sharing(share)
     earlier = stopped(settings, continue_, "ask") if continue_ else None
     with (
@@ -97,7 +104,11 @@ def ask(
         protect(Path(save) if save else None, overwrite)
         _add_sources(talk, sources, settings, record)
         waiting = earlier.questions[0] if earlier and earlier.questions else None
-        talk.turns.append(Turn(text=secrets.lift(said.pop(0)), question=waiting))
+        text = secrets.lift(said.pop(0))
+        if not waiting:
+            talk.spec["chart"] = text if chart_wanted(text) else None
+        talk.turns.append(Turn(text=for_the_table(text), question=waiting))
+        wanted = chart_wanted(talk.spec.get("chart") or "")
 
         asking = _prepare(talk, models, settings, record, Path(scratch), plan_only, progress)
         stronger = models["stronger_model"] or settings.stronger_model
@@ -107,7 +118,7 @@ def ask(
             outcome = _converse(asking, talk, escalate, said, ask, record.answer)
         finally:
             record.warn(asking.graph.lake.warnings + asking.grounding.retriever.warnings)
-        plan = _present(outcome, asking, record, Path(save).stem if save else None)
+        plan = _present(outcome, asking, record, Path(save).stem if save else None, wanted)
         if save:
             save_plan(plan, Path(save))
             record.files.append(os.fspath(save))
@@ -117,6 +128,10 @@ def ask(
         else:
             note_run(record, settings, Running(False, "totals", max_rows, progress))
             record.show_output(max_rows)
+            named = wanted.file if wanted else None
+            save_chart(
+                record, chart or (named if overwrite or not os.path.exists(named or "") else None)
+            )
     return record
 
 
@@ -174,6 +189,18 @@ def _prepare(
     )
 
 
+def _chart(wanted: Wanted, answer: str, asking: Asking, record: Record) -> list[Step]:
+    graph = asking.graph
+    try:
+        spec = design(wanted.said, graph.rows(answer), asking.chat)
+        return [
+            graph.steps[graph.run(Chart(id=graph.reserve("chart"), inputs=[answer], spec=spec))]
+        ]
+    except LakewrightError as error:
+        record.warn([Notice("no_chart", None, error.message)])
+        return []
+
+
 def _topic(talk: Conversation) -> str:
     return " ".join(turn.text for turn in talk.turns[-4:])
 
@@ -206,13 +233,17 @@ def _converse(
             told.question = asking.question
 
 
-def _present(outcome: Outcome, asking: Asking, record: Record, name: str | None) -> Plan:
+def _present(
+    outcome: Outcome, asking: Asking, record: Record, name: str | None, wanted: Wanted | None
+) -> Plan:
     """Put the steps that the answer stands on, and only those, on the record."""
     graph, told = asking.graph, record.answer
     assert told is not None
     needed = {step.id for step in graph.needed(str(outcome.step))}
     asking.turns[-1].answer = " ".join(str(o.call) for o in asking.outcomes if o.step in needed)
     steps = graph.concluded(str(outcome.step), outcome.call.id)
+    told.account, told.model_columns = account(steps, graph), model_columns(steps, graph)
+    steps += _chart(wanted, steps[-1].id, asking, record) if wanted else []
     model = asking.chat.model.name if any(step.uses_model for step in steps) else None
     plan = Plan(
         name=name or f"ask_{digest(asking.question)}",
@@ -232,7 +263,6 @@ def _present(outcome: Outcome, asking: Asking, record: Record, name: str | None)
             for doubt in outcome.doubts
         ]
     )
-    told.account, told.model_columns = account(steps, graph), model_columns(steps, graph)
     told.assumptions = list(dict.fromkeys(asking.assumptions))
     for folder in record.steps_folder.iterdir():
         if graph.for_review or folder.name not in {step.id for step in steps}:

@@ -20,6 +20,7 @@ from lakewright.api.chats import open_chat
 from lakewright.api.conversations import in_memory, named_sources, protect, secrets_to_set, stopped
 from lakewright.api.inputs import PathLike, SourceLike, as_location, is_location
 from lakewright.api.plans import Running, admit, execute, require_known_verification
+from lakewright.api.presenting import require_picture, save_chart
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, UsageError
 from lakewright.core.names import digest, identifier
@@ -46,6 +47,7 @@ def build(
     answers: Sequence[str] = (),
     yes: bool = False,
     save: PathLike | None = None,
+    chart: PathLike | None = None,
     overwrite: bool = False,
     verify: str = "totals",
     allow_unconfined: bool = False,
@@ -67,9 +69,11 @@ def build(
     require_known_verification(verify)
     if not (request.strip() or spec or continue_):
         raise UsageError("missing_request", "Say what to build, or give --spec or --continue.")
-    if from_ and (spec or len(named_sources(sources))):
+    require_picture(chart)
+    if from_ and (spec or chart or len(named_sources(sources))):
         raise UsageError(
-            "usage", "--from takes no --source or --spec. Name a new source in the request."
+            "usage",
+            "--from takes no --source, --spec or --chart. Name a new source in the request.",
         )
     settings = load_settings(Path(from_).parent if from_ else None, env).sharing(share)
     earlier = stopped(settings, continue_, "build") if continue_ else None
@@ -109,6 +113,7 @@ def build(
             return record
         workspace = Workspace(talk.folder, settings, Path(scratch), progress, allow_unconfined)
         _add_given(talk, spec, sources, workspace, record)
+        talk.given |= {"picture": os.fspath(chart), "chart": request or "chart"} if chart else {}
         builder = Builder(
             talk,
             workspace,
@@ -137,6 +142,8 @@ def build(
             record.result = None
             how = replace(how, overwrite=overwrite or bool(assembly.spec.overwrite))
             execute(plan, record, settings, {}, how)
+            if not assembly.spec.picture:
+                save_chart(record, None)
         else:
             record.status = "planned"
     return record
@@ -177,7 +184,7 @@ def _present(
     record.warn(assembly.warnings + builder.workspace.warnings(assembly.table_by_table()))
     record.warn(builder.workspace.discovery.retriever.warnings)
     record.warn(secrets_to_set(record))
-    record.previews = {}
+    record.previews, record.chart = {}, assembly.chart
     for load, step in assembly.loads.items():
         rows = builder.workspace.rows(step)
         record.previews[load] = Result.of(rows.head(_PREVIEW_ROWS), rows.count)

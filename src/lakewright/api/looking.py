@@ -10,11 +10,13 @@ from typing import Any, overload
 
 import pyarrow as pa
 
-from lakewright.api.inputs import SourceLike, as_location
+from lakewright.api.inputs import PathLike, SourceLike, as_location
+from lakewright.api.presenting import require_picture, save_chart
 from lakewright.catalog.catalog import Catalog
 from lakewright.connectors import open_source, preview_rows, read_first
 from lakewright.connectors.protocol import Source
-from lakewright.core.errors import Notice
+from lakewright.core import disk
+from lakewright.core.errors import Notice, UsageError
 from lakewright.core.locations import locate
 from lakewright.core.progress import Progress, silent
 from lakewright.core.rows import Rows
@@ -62,8 +64,31 @@ def _whole(source: Source, table: str) -> pa.Table:
 @overload
 def runs(*, limit: int = 20) -> list[Record]: ...
 @overload
-def runs(run_id: str) -> Record: ...
-def runs(run_id: str | None = None, *, limit: int = 20) -> Record | list[Record]:
-    """The latest runs, newest first; or one run, by its id or as ``"last"``."""
+def runs(
+    run_id: str, *, report: PathLike | None = None, chart: PathLike | None = None
+) -> Record: ...
+def runs(
+    run_id: str | None = None,
+    *,
+    limit: int = 20,
+    report: PathLike | None = None,
+    chart: PathLike | None = None,
+) -> Record | list[Record]:
+    """The latest runs, newest first; or one run, by its id or as ``"last"``. ``report`` writes it as
+    an HTML audit, and ``chart`` its result as a picture."""
     settings = load_settings()
-    return find_record(settings, run_id) if run_id else list(islice(list_records(settings), limit))
+    if not run_id:
+        return list(islice(list_records(settings), limit))
+    record = find_record(settings, run_id)
+    if chart:
+        require_picture(chart)
+        save_chart(record, chart)
+    if report:
+        from lakewright.export.report import as_report
+
+        if (path := Path(report)).suffix not in (".html", ".htm"):
+            raise UsageError("bad_output", f"A report is an .html file, not {report}.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        disk.write_text(path, as_report(record))
+        record.exports.append(str(report))
+    return record

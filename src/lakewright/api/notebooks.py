@@ -12,6 +12,7 @@ from lakewright.api import saving
 from lakewright.api.chats import ModelLike
 from lakewright.api.conversations import protect, secrets_to_set, stopped
 from lakewright.api.inputs import PathLike
+from lakewright.api.presenting import require_picture, save_chart
 from lakewright.api.session import Session, keyed
 from lakewright.core import secrets
 from lakewright.core.disk import read_text
@@ -32,6 +33,7 @@ def notebook(
     yes: bool = False,
     out: PathLike | Sequence[PathLike] = (),
     save: PathLike | None = None,
+    chart: PathLike | None = None,
     answers: Sequence[str] = (),
     continue_: str | None = None,
     overwrite: bool = False,
@@ -50,6 +52,7 @@ def notebook(
     record's ``run_id`` resumes there, also with intents that were reworded from there on.
     ``more`` is shown the record and any failure, and gives further intents until it gives none.
     """
+    require_picture(chart)
     earlier = stopped(load_settings(), continue_, "notebook") if continue_ else None
     talk = (earlier and earlier.conversation) or Conversation(folder=Path.cwd())
     outs = [
@@ -106,7 +109,9 @@ def notebook(
                 session.another_round(session.chat(record), record)
         finally:
             talk.spec["readings"] = session.readings
+            session.report(record)
             _put_away(session, record, options)
+        save_chart(record, chart)
     return record
 
 
@@ -172,7 +177,7 @@ def _put_away(session: Session, record: Record, options: dict[str, Any]) -> None
         plan = saving.as_plan(
             Path(options.get("save", "notebook")).stem, steps, cells, session.folder
         )
-        record.plan = plan.redacted()
+        record.plan, record.plan_folder = plan.redacted(), plan.folder
     for path in options.get("out", []):
         record.warn(session.export(os.path.relpath(path), overwrite=True))
         record.files.append(os.path.relpath(path))

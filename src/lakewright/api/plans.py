@@ -135,21 +135,37 @@ def execute(
     if isinstance(how.model, str):
         plan = plan.model_copy(update={"model": how.model})
     admit(plan, record, settings)
-    runs_code = any(isinstance(step, Python | UseTool) for step in plan.steps)
-    if runs_code and not how.allow_unconfined and (reason := obstacle()):
-        raise PlanRefused([no_sandbox(reason).notice])
-    plan = plan.with_tools(Library(settings))
     jobs = jobs_of(plan, settings, how.scope)
     if not how.scope.pushdown:
         _say_where(plan, record, settings, pushdown=False)
     for step in (step for step in record.steps if step.id not in jobs):
         step.status = "skipped"
     plan = plan.model_copy(update={"output": [plan.output, *how.scope.select][-1]})
+    shared = shared_run(plan, record, settings, params, how)
+    if how.on == "local":
+        done = resuming.resume(jobs, shared, how.resumes, record) if how.resumes else []
+        run_locally(jobs, shared, record, done)
+    else:
+        require_kubeflow()
+        from lakewright.export.kubeflow_local import run_compiled
+
+        run_compiled(plan.model_copy(update={"tools": shared.tools}), jobs, shared, record)
+    record.show_output(how.max_rows)
+
+
+def shared_run(
+    plan: Plan, record: Record, settings: Settings, params: Mapping[str, Value], how: Running
+) -> Run:
+    """Put a plan that has passed the checker on the record, as it is about to run."""
+    runs_code = any(isinstance(step, Python | UseTool) for step in plan.steps)
+    if runs_code and not how.allow_unconfined and (reason := obstacle()):
+        raise PlanRefused([no_sandbox(reason).notice])
+    plan = plan.with_tools(Library(settings))
     record.plan, record.params = plan.redacted(), run_params(plan, settings, params)
     record.scope = asdict(how.scope)
     record.save()
     note_run(record, settings, how)
-    shared = Run(
+    return Run(
         str(record.run_id),
         plan.name,
         plan.folder,
@@ -162,15 +178,6 @@ def execute(
         allow_unconfined=how.allow_unconfined,
         chat=partial(open_chat, how.model or plan.model, settings, record, how.progress),
     )
-    if how.on == "local":
-        done = resuming.resume(jobs, shared, how.resumes, record) if how.resumes else []
-        run_locally(jobs, shared, record, done)
-    else:
-        require_kubeflow()
-        from lakewright.export.kubeflow_local import run_compiled
-
-        run_compiled(plan, jobs, shared, record)
-    record.show_output(how.max_rows)
 
 
 def note_run(record: Record, settings: Settings, how: Running) -> None:

@@ -10,12 +10,13 @@ from pathlib import Path
 from lakewright.agents.notebook.cells import Cell
 from lakewright.agents.notebook.frames import Frame, flattened
 from lakewright.api.inputs import as_location
-from lakewright.core import disk
+from lakewright.core import charts, disk
 from lakewright.core.errors import Notice, UsageError
 from lakewright.core.settings import Settings
 from lakewright.engine.audit import sha256
 from lakewright.export.jupyter import Written, as_notebook, as_script
 from lakewright.export.reading import reading, reading_a_copy
+from lakewright.operators.chart import Chart
 from lakewright.operators.extract import Extract
 from lakewright.operators.python import CodeCell, Python
 from lakewright.operators.step import Step
@@ -49,7 +50,9 @@ def export(
             warnings.append(_copied(frame, path))
         lines.append(f"{frame.name} = {code}")
     imports = "import sqlite3\n\n" * any("sqlite3.connect" in line for line in lines) + IMPORTS
-    written = [Written(cell.asked, cell.ran.code, cell.ran.report) for cell in cells]
+    written = [
+        Written(cell.asked, cell.ran.code, cell.ran.report, _picture(cell)) for cell in cells
+    ]
     disk.write_text(path, _FORMS[path.suffix]("\n".join([imports, "", *lines]), written))
     _receipt(path, settings).touch()
     return warnings
@@ -93,7 +96,12 @@ def as_plan(
         cells=[*setup, *(CodeCell(intent=cell.asked, code=cell.ran.code) for cell in cells)],
         outputs=list(dict.fromkeys(shown)),
     )
-    return Plan(name=name, steps=[*extracts, step], folder=folder)
+    drawn = [Chart(id="chart", inputs=[step.id], spec=c.chart) for c in cells[-1:] if c.chart]
+    return Plan(name=name, steps=[*extracts, step, *drawn], folder=folder)
+
+
+def _picture(cell: Cell) -> bytes | None:
+    return charts.render(cell.chart, cell.ran.rows.to_arrow(), "png") if cell.chart else None
 
 
 def _receipt(path: Path, settings: Settings) -> Path:

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +16,9 @@ import pandas as pd
 import pyarrow as pa
 
 from lakewright.agents.briefing import Briefing
-from lakewright.agents.notebook.cells import Attempt
+from lakewright.agents.charts.designing import design
+from lakewright.agents.charts.wording import chart_wanted
+from lakewright.agents.notebook.cells import Attempt, Cell
 from lakewright.agents.notebook.frames import Frame, first_state, read_frames
 from lakewright.agents.notebook.kernel import Kernel
 from lakewright.agents.notebook.showing import Showing
@@ -27,13 +30,13 @@ from lakewright.api.conversations import protect
 from lakewright.api.inputs import PathLike, is_location
 from lakewright.connectors.protocol import ignore
 from lakewright.core import secrets
-from lakewright.core.errors import NeedsInput, Notice, UsageError
+from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageError
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
 from lakewright.engine.audit import Audit
 from lakewright.engine.history import recording
 from lakewright.engine.job import ROWS, Run
-from lakewright.engine.record import DEFAULT_ROWS, CellRecord, Record, Result
+from lakewright.engine.record import DEFAULT_ROWS, CellRecord, Drawn, Record, Result
 from lakewright.models.chat import Chat
 from lakewright.sandbox.frames import to_usual_frame
 from lakewright.sandbox.sandbox import Sandbox
@@ -104,10 +107,14 @@ class Session:
             self.another_round(self.chat(record), record)
         return record
 
-    def export(self, path: PathLike, overwrite: bool = False) -> list[Notice]:
-        """Write an .ipynb or a .py that runs without Lakewright. Gives any warnings."""
+    def export(
+        self, path: PathLike, overwrite: bool = False, with_data: bool = False
+    ) -> list[Notice]:
+        """Write an .ipynb or a .py that runs without Lakewright, and gives any warnings.
+        ``with_data`` has it read copies that lie beside it, and not the sources."""
         saving.require_exportable(Path(path), self.settings, overwrite)
-        return saving.export(Path(path), self.frames, self.writer.cells, self.settings)
+        frames = [replace(frame, location=None) if with_data else frame for frame in self.frames]
+        return saving.export(Path(path), frames, self.writer.cells, self.settings)
 
     def save(self, path: PathLike, overwrite: bool = False) -> list[Notice]:
         """Write a plan."""
@@ -213,8 +220,17 @@ class Session:
             kernel, first_state(self.frames, scratch), setup, briefing, columns, iterations, plain
         )
 
+    def _with_chart(self, cell: Cell, record: Record) -> Cell:
+        if cell.chart is None and chart_wanted(cell.intent):
+            try:
+                return replace(cell, chart=design(cell.intent, cell.ran.rows, self.chat(record)))
+            except LakewrightError as error:
+                record.warn([Notice("no_chart", None, error.message)])
+        return cell
+
     def report(self, record: Record) -> None:
         record.cells = []
+        self.writer.cells = [self._with_chart(cell, record) for cell in self.writer.cells]
         for number, cell in enumerate(self.writer.cells, 1):
             label, rows, report = f"cell {number}", cell.ran.rows, cell.ran.report
             (folder := record.steps_folder / f"cell_{number}").mkdir(parents=True, exist_ok=True)
@@ -229,6 +245,7 @@ class Session:
                     code=cell.ran.code,
                     reading=cell.reading or None,
                     result=result,
+                    chart=Drawn(step=folder.name, spec=cell.chart) if cell.chart else None,
                     **facts,
                 )
             )
@@ -245,6 +262,7 @@ class Session:
                         )
                     ]
                 )
+            record.chart = record.cells[-1].chart or record.chart
             if number == len(self.writer.cells):
                 record.show(kept, self._max_rows)
 

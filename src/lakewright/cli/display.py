@@ -161,6 +161,7 @@ def ending(record: Record) -> Text | None:
             f"Scheduled on Kubeflow at '{sent.cron}'" if sent.cron else f"On Kubeflow, {sent.state}"
         )
         lines.append(_plain(f"{what}: {sent.url}"))
+    lines += [_plain(f"Saved {file}") for file in record.exports]
     lines += [_plain(f"Saved the new tool {file}") for file in record.new_tools]
     problems = record.problems or ([record.error] if record.error else [])
     label = record.status if record.status in ("refused", "unanswerable") else "error"

@@ -6,13 +6,14 @@ import atexit
 import gc
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import lakewright
-from lakewright.cli import agents, clusters
+from lakewright.cli import agents, clusters, serving
 from lakewright.cli import options as o
 
 app = typer.Typer(
@@ -186,20 +187,26 @@ def peek(
         terminal.show(record)
 
 
-for name, command in clusters.COMMANDS.items():
+for name, command in (clusters.COMMANDS | serving.COMMANDS).items():
     app.command(name)(command)
 
 
 @app.command()
 def runs(
     run_id: Annotated[str | None, Argument(metavar="[ID]", help="A run's id, or `last`.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write it as one HTML page.")
+    ] = None,
+    chart: o.Picture = None,
     max_rows: o.MaxRows = None,
     as_json: o.Json = False,
 ) -> None:
     """List past runs, or show one."""
     with o.terminal(as_json, max_rows) as terminal:
-        if run_id:
-            terminal.show(lakewright.runs(run_id), in_full=True)
+        if run_id or report or chart:
+            terminal.show(
+                lakewright.runs(run_id or "last", report=report, chart=chart), in_full=True
+            )
         else:
             terminal.show_runs(lakewright.runs(limit=20 if max_rows is None else max_rows))
 

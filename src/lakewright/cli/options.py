@@ -33,6 +33,9 @@ Answers = Annotated[
     list[str] | None, Option(metavar="TEXT", help="Your next turn in the conversation.")
 ]
 Save = Annotated[Path | None, Option(metavar="PLAN", help="Save the plan to this file.")]
+Picture = Annotated[
+    Path | None, Option("--chart", metavar="X.png|X.svg|X.html", help="Save the result as a chart.")
+]
 Continue = Annotated[
     str | None, Option("--continue", metavar="RUN_ID", help="Take up a conversation.")
 ]

@@ -29,13 +29,15 @@ def kinds() -> list[str]:
 
 
 def file_kinds() -> list[str]:
-    return [kind for kind in kinds() if kind not in _SYSTEMS]
+    return [
+        kind for kind in kinds() if kind not in (*_SYSTEMS, "png", "svg")
+    ]  # which hold no table
 
 
 def connect(location: Location, warn: Warn = ignore) -> Any:
     if location.kind not in kinds():
         hint = " Rename the file, or name its kind with the option `format`." * location.is_local
-        known = file_kinds() if location.is_local else sorted(set(kinds()) - set(file_kinds()))
+        known = file_kinds() if location.is_local else sorted(_SYSTEMS & set(kinds()))
         message = f"No connector handles {location}. The kinds are: {', '.join(known)}.{hint}"
         raise LakewrightError("unknown_connector", message)
     return plugins.load("connectors", location.kind)(location, warn)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
 
@@ -119,6 +119,7 @@ class Report(BaseModel):
     cursors: dict[str, CursorMove] = {}
     staged: Annotated[list[Staged], BeforeValidator(_listed)] = []
     members: list[Member] = []
+    chart: dict[str, Any] | None = None
     part: int | None = None
     snapshot: tuple[Place, str] | None = None  # to release, once every partition has been read
 
@@ -180,14 +181,14 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
             given = Report.read(path)
             context.cursors |= given.cursors
             context.given = given.members if name == given.step else ()
-            report.snapshot = given.snapshot
+            report.snapshot, context.given_chart = given.snapshot, given.chart
             if name:
                 tables[name] = _open(name, path, given, bool(job.role.database))
             else:
                 context.division = Division.model_validate_json((path / DIVISION).read_bytes())
                 report.warnings += given.warnings
         report.row_count = _produce(job, tables, context, report)
-        report.cursors, report.staged = context.cursors, context.staged
+        report.cursors, report.staged, report.chart = context.cursors, context.staged, context.chart
         report.set_aside, report.members = context.set_aside, context.members
     return report
 

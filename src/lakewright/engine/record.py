@@ -100,10 +100,18 @@ class Answer(BaseModel):
     model_columns: list[str] = []  # of the result: those that a model made
 
 
+class Drawn(BaseModel):
+    """A chart: Vega-Lite with no data, and the step whose rows it shows."""
+
+    step: str | None
+    spec: dict[str, Any]
+
+
 class CellRecord(BaseModel):
     intent: str
     code: str
     result: Result
+    chart: Drawn | None = None
     reading: str | None = None  # the one taken, if the intent had several
     index_columns: int = 0  # of the result, those that were its index
     seconds: float
@@ -179,6 +187,9 @@ class Record(BaseModel):
     conversation: Conversation | None = None
     answer: Answer | None = None
     cells: list[CellRecord] = []
+    chart: Drawn | None = None  # the last, if there are several
+    exports: list[str] = []  # the charts and reports that were saved
+    plan_folder: Path | None = None  # where the plan's relative paths start
     change: Change | None = None
     submission: Submission | None = None
     metrics: dict[str, Any] | None = None  # of `eval`
@@ -209,6 +220,11 @@ class Record(BaseModel):
         rows = self.rows(step)
         path = rows.path.with_name(f"{SET_ASIDE}.arrow")
         return Rows.open(path).to_arrow() if path.exists() else rows.head(0)
+
+    def as_plan(self) -> Plan:
+        if self.plan is None:
+            raise LakewrightError("no_plan", f"Run {self.run_id} made no plan.")
+        return Plan.from_dict(self.plan, self.plan_folder or Path.cwd())
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = strict_json(self.model_dump(mode="json"))
@@ -273,7 +289,7 @@ class Record(BaseModel):
             disk.write_text(self._folder / RECORD, self.model_dump_json())
 
     def set_plan(self, plan: Plan) -> None:
-        self.plan = plan.redacted()
+        self.plan, self.plan_folder = plan.redacted(), plan.folder
         self.steps = [
             StepRecord(id=s.id, op=s.op, inputs=s.inputs, summary=_summary(s)) for s in plan.steps
         ]
@@ -288,6 +304,7 @@ class Record(BaseModel):
         step.status = "failed" if report.error else "succeeded"
         step.row_count, step.seconds = report.row_count, report.seconds
         step.set_aside, step.runs, step.reused = report.set_aside, report.ran or step.runs, reused
+        self.chart = Drawn(step=step.id, spec=report.chart) if report.chart else self.chart
         self.warn(report.warnings)
         self.error = self.error or report.error
         self.save()

@@ -42,10 +42,7 @@ def reuse(jobs: Mapping[str, Job], run: Run, earlier: Path, folder: Path) -> lis
             report = Report.read(earlier / name)
             is_same = report.digest == job.digest(run) and kept.keys() >= set(job.step.needs)
             if is_same and not report.error:
-                for part in (earlier / name, *earlier.glob(f"{name}.*/")):
-                    shutil.copytree(
-                        part, folder / part.name, copy_function=_link, dirs_exist_ok=True
-                    )
+                link_step(name, earlier, folder)
                 kept[name] = report
     return list(kept.values())
 
@@ -69,6 +66,12 @@ def resume(jobs: Mapping[str, Job], run: Run, failed: Record, record: Record) ->
     )
     record.warn([Notice("resumed", None, message)])
     return [report.step for report in kept]
+
+
+def link_step(name: str, earlier: Path, folder: Path) -> None:
+    """Its folder, and those of its partitions."""
+    for part in (earlier / name, *earlier.glob(f"{name}.*/")):
+        shutil.copytree(part, folder / part.name, copy_function=_link, dirs_exist_ok=True)
 
 
 def _link(source: str, target: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ class Written(NamedTuple):
     intent: str
     code: str
     report: CellReport
+    picture: bytes | None = None
 
 
 def as_notebook(setup: str, cells: Sequence[Written]) -> str:
@@ -35,6 +37,10 @@ def as_notebook(setup: str, cells: Sequence[Written]) -> str:
                 }
             )
         made += [{"cell_type": "markdown", "source": cell.intent}, _code(cell.code, count, outputs)]
+        if cell.picture:
+            attached = {"chart.png": {"image/png": b64encode(cell.picture).decode()}}
+            source = "![chart](attachment:chart.png)"
+            made.append({"cell_type": "markdown", "source": source, "attachments": attached})
     notebook = {
         "cells": [
             {**cell, "id": f"cell-{n}", "metadata": {}, "source": cell["source"].splitlines(True)}

@@ -13,3 +13,11 @@ def operator_names() -> list[str]:
 def operator(name: str) -> type[Step]:
     found: type[Step] = plugins.load("operators", name)
     return found
+
+
+def specification(name: str) -> str:
+    """An operator's keys and its docstring, for a model."""
+    kind = operator(name)
+    own = {key: field for key, field in kind.model_fields.items() if key not in Step.model_fields}
+    keys = ", ".join(field.alias or key for key, field in own.items())
+    return f"op: {name} (keys: {keys}): {' '.join((kind.__doc__ or '').split())}"

@@ -7,8 +7,10 @@ import pyarrow as pa
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from lakewright.connectors import open_destination, target_table
+from lakewright.connectors.files.picture import Picture, as_cell
 from lakewright.connectors.protocol import Mode
 from lakewright.connectors.state import Cursor, TableState, conflict, latest_run
+from lakewright.core import charts
 from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Rows, columns_of, output_file, with_schema
 from lakewright.core.settings import Strict
@@ -97,6 +99,12 @@ class Load(Step):
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         ((name, rows),) = inputs.items()
+        if context.given_chart and isinstance(
+            open_destination(at := context.locate(self.place)), Picture
+        ):
+            drawn = charts.render(context.given_chart, rows.to_arrow(), at.kind)
+            self._stage(name, context.keep(as_cell(drawn), "picture"), context)
+            return rows
         if not context.given:
             return self._stage(name, rows, context)
         many.require_known(self.overrides, [member.name for member in context.given])

@@ -112,7 +112,9 @@ class Context:
     given: Sequence[Member] = ()  # the tables of an input that has many
     part: int | None = None  # of a partitioned step, the one that this is
     division: Division | None = None
+    given_chart: dict[str, Any] | None = None  # that of an input which is a chart
     set_aside: int = 0
+    chart: dict[str, Any] | None = None
     cursors: dict[str, CursorMove] = field(default_factory=dict)  # on their way to a load
     staged: list[Staged] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)

@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 
 from lakewright.connectors import connect, holds_tables, open_destination, open_source, target_table
 from lakewright.connectors.databases.publishing import STATE_TABLE
+from lakewright.connectors.files.picture import Picture
 from lakewright.connectors.protocol import Database
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, Notice, PlanRefused, suggest
 from lakewright.core.locations import Location, locate
 from lakewright.core.readonly import parameters, parse_query, tables_read
 from lakewright.core.settings import Settings
+from lakewright.operators.chart import Chart
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.many import is_pattern
@@ -119,6 +121,10 @@ def destinations_can_be_written(review: Review) -> None:
         with review.blaming(load):
             location = review.locate(load.place)
             destination = open_destination(location)
+            is_chart = isinstance(review.plan.step(load.needs[0]), Chart) and load.mode == "replace"
+            if isinstance(destination, Picture) and not is_chart:
+                message = f"{location} can only be replaced with a picture. Give it a chart step as its input."
+                review.fault("not_a_destination", load, message)
             if load.schema_ and not getattr(destination, "has_schemas", False):
                 fix = f"Name the `table` with a prefix instead, as in {load.schema_}_*."
                 review.fault("no_schemas", load, f"{location} has no schemas. {fix}")
@@ -154,7 +160,7 @@ def queries_run_where_they_must(review: Review) -> None:
     for step in (step for step in review.plan.steps if isinstance(step, Sql)):
         placement = placed.get(step.id)
         if step.pushdown == "required" and not (step.source or (placement and placement.database)):
-            cause = placement.why_not if placement else "it has no inputs"
+            cause = (placement and placement.why_not) or "it reads no PostgreSQL table that the plan loads"
             review.fault("pushdown_required", step, required(cause))
         elif placement and placement.is_missed:
             review.warnings.append(Notice("not_pushed_down", step.id, f"It runs {placement}."))

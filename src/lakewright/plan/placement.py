@@ -25,7 +25,9 @@ class Placement:
     is_missed: bool = False  # its inputs are there, and its own text keeps it out
 
     def __str__(self) -> str:
-        return f"in {self.database}" if self.database else f"locally, as {self.why_not}"
+        if self.database:
+            return f"in {self.database}"
+        return f"locally, as {self.why_not}" if self.why_not else "locally"
 
 
 def place_queries(plan: Plan, settings: Settings, pushdown: bool = True) -> dict[str, Placement]:
@@ -57,7 +59,7 @@ def place_queries(plan: Plan, settings: Settings, pushdown: bool = True) -> dict
         url, *others = set(map(home, inputs, query.inputs))
         if others or url is None or url not in written:
             reason = "its inputs are not all in one PostgreSQL database that the plan loads"
-            placed[query.id] = Placement(why_not=reason)
+            placed[query.id] = Placement(why_not=reason if any(written) else "")
         elif query.pushdown == "never" or not (pushdown or query.pushdown == "required"):
             placed[query.id] = Placement(why_not="pushdown is turned off")
         elif query.pushdown == "auto" and all(map(_is_sent_whole, inputs)):

@@ -23,7 +23,7 @@ from tests.support.tools import (
     rows,
     write,
 )
-from tests.support.web import serve
+from tests.support.web import chat_completion, serve
 
 FOOD = call(
     "judged", "llm_rows", "jobs", instruction="Food?", using=["title"], columns={"food": "boolean"}
@@ -50,18 +50,7 @@ def hosted(monkeypatch):
     """A stand-in for a provider, whose replies the test supplies."""
     replies = []
 
-    def answer(request):
-        message = {"role": "assistant", "content": json.dumps(replies.pop(0))}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        return {
-            "id": "1",
-            "object": "chat.completion",
-            "created": 1,
-            "model": "m",
-            "choices": [choice],
-        }
-
-    with serve(answer) as (address, seen):
+    with serve(lambda request: chat_completion(replies.pop(0))) as (address, seen):
         monkeypatch.setenv("OPENAI_BASE_URL", address)
         monkeypatch.setenv("LAKEWRIGHT_MODEL", "openai:m")
         yield replies, seen

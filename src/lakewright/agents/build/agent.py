@@ -15,6 +15,7 @@ from lakewright.agents.build.reading import Reader
 from lakewright.agents.build.review import Verdict, review, surprises
 from lakewright.agents.build.spec import Spec
 from lakewright.agents.build.workspace import Workspace
+from lakewright.agents.charts.wording import for_the_table
 from lakewright.core import secrets
 from lakewright.core.errors import NeedsInput, Notice, PlanRefused
 from lakewright.engine.record import Conversation, Turn
@@ -75,7 +76,7 @@ class Builder:
         lines = []
         for turn in self.conversation.turns:  # without the tables' descriptions: each gets its own
             lines += [f"Assistant: {asked(turn.question)}"] if turn.question else []
-            lines.append(f"User: {split_outline(turn.text)[0].strip()}")
+            lines.append(f"User: {for_the_table(split_outline(turn.text)[0].strip())}")
         said = "\n".join(lines)
         for _ in range(1 + _SENT_BACK):
             self.workspace.reset()

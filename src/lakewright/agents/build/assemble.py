@@ -11,12 +11,15 @@ from lakewright.agents.build.repairing import write_by_repairing
 from lakewright.agents.build.replicating import grouped
 from lakewright.agents.build.spec import Spec, Target
 from lakewright.agents.build.workspace import Workspace
+from lakewright.agents.charts.designing import design
 from lakewright.agents.queries.doubts import SERIOUS
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
 from lakewright.connectors.filesets import are_files
 from lakewright.core.errors import Notice
+from lakewright.engine.record import Drawn
 from lakewright.models.chat import Chat
+from lakewright.operators.chart import Chart
 from lakewright.operators.check import Check
 from lakewright.operators.load import Load
 from lakewright.operators.step import Step
@@ -34,6 +37,7 @@ class Assembly:
     briefing: Briefing
     warnings: list[Notice] = field(default_factory=list)
     loads: dict[str, str] = field(default_factory=dict)  # load -> the step whose rows it takes
+    chart: Drawn | None = None
     _built: list[Table] = field(default_factory=list)
 
     def add(self, target: Target) -> None:
@@ -44,6 +48,10 @@ class Assembly:
         else:
             result, key = self._transform(target)
         last = self._check(target, result, key)
+        if self.spec.chart and target is self.spec.targets[-1]:
+            self._draw(result, last)
+        if not target.destination:
+            return
         as_files = target.as_files and are_files(workspace.rows(result).schema)
         mode = "replace" if self.spec.is_incremental and not target.copy_of else self.spec.mode
         load = Load(
@@ -64,12 +72,25 @@ class Assembly:
             message = "The preview comes from the source's first rows only."
             self.warnings.append(Notice("partial_preview", load.id, message))
 
+    def _draw(self, result: str, checked: str) -> None:
+        workspace = self.workspace
+        spec = design(self.spec.chart, workspace.rows(result), self.chat)
+        chart = Chart(id=workspace.new_id("chart"), inputs=[result], spec=spec)
+        workspace.attempt(chart)
+        workspace.steps[chart.id] = chart.model_copy(update={"inputs": [checked]})
+        self.chart = Drawn(step=chart.id, spec=spec)
+        if self.spec.picture:
+            load = Load(
+                id=workspace.new_id("save_chart"), inputs=[chart.id], destination=self.spec.picture
+            )
+            workspace.steps[load.id], self.loads[load.id] = load, result
+
     def plan(self, name: str) -> Plan:
         return grouped(self.table_by_table(name), self.spec, self.workspace)
 
     def table_by_table(self, name: str = "plan") -> Plan:
         """The steps that the loads depend on, sources first."""
-        steps, needed = self.workspace.steps, set(self.loads)
+        steps, needed = self.workspace.steps, {*self.loads, self.chart and self.chart.step}
         for step in reversed(steps.values()):
             needed.update(step.inputs if step.id in needed else [])
         kept: list[Step] = [step for step in steps.values() if step.id in needed]

@@ -149,13 +149,17 @@ def _set_aside_described_sources(spec: Spec, outlines: dict[str, dict[str, list[
 
 
 def _require_destination(spec: Spec, workspace: Workspace) -> None:
-    if all(target.destination or spec.destination for target in spec.targets):
+    if spec.picture or all(target.destination or spec.destination for target in spec.targets):
         return
     message = (
         "Where should the result go? Name a file such as result.parquet, a bucket, or a "
         "database and a table."
     )
-    if spec.kind in phrases.SERVERS:
+    if spec.chart and not spec.kind:
+        message = (
+            "Where should the chart go? Name a file such as chart.png, or a place for its table."
+        )
+    elif spec.kind in phrases.SERVERS:
         server = phrases.SERVERS[spec.kind]
         message = f"Which {server} database should it go to? {_which(spec.kind, workspace)}"
     elif spec.kind == "s3":
@@ -251,6 +255,9 @@ def _add_copies(spec: Spec, workspace: Workspace) -> None:
 def _place(spec: Spec, target: Target, workspace: Workspace) -> None:
     """Give the target its destination and, in a database, its table."""
     target.destination = destination = target.destination or spec.destination or ""
+    if not destination:  # it is only to be drawn
+        target.name = target.name or identifier(PurePath(spec.picture or "").stem)
+        return
     target.as_files = _goes_as_files(spec, target, workspace)
     if target.as_files or not workspace.is_database(destination):
         if (
@@ -296,7 +303,8 @@ def _goes_as_files(spec: Spec, target: Target, workspace: Workspace) -> bool:
 
 def _require_consent(spec: Spec, workspace: Workspace, overwrite: bool) -> None:
     existing = []
-    for target in spec.targets:
+    pictures = [Target(destination=spec.picture)] * bool(spec.picture)
+    for target in (target for target in (*spec.targets, *pictures) if target.destination):
         at = target.destination or ""
         try:
             how = Source(location=at, options={"format": "files"} if target.as_files else {})

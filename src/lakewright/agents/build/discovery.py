@@ -11,12 +11,12 @@ from typing import Any
 from lakewright.agents.queries.library import Example, examples
 from lakewright.catalog.retrieval import Retriever
 from lakewright.core.yaml import read_yaml
-from lakewright.operators import operator, operator_names
+from lakewright.operators import operator, operator_names, specification
 from lakewright.operators.step import Step
 from lakewright.sandbox.tools import Library, Tool
 
 # A model is never offered those that read or write a location. The rest of ours are plain SQL.
-_NOT_OFFERED = {"extract", "load", "sql", "filter", "join", "append", "count", "tool"}
+_NOT_OFFERED = {"extract", "load", "sql", "filter", "join", "append", "count", "tool", "chart"}
 _NOT_OFFERED |= {"llm_rows"}  # a trial of it would cost a call for every row
 
 
@@ -48,7 +48,7 @@ class Discovery:
         return [(known[hit.position], hit.similarity) for hit in hits]
 
     def operators(self, request: str, count: int) -> list[str]:
-        specifications = [_specification(name) for name in offered_operators()]
+        specifications = [specification(name) for name in offered_operators()]
         return [
             specifications[hit.position]
             for hit in self.retriever.search(request, specifications, count)
@@ -78,9 +78,3 @@ def offered_operators() -> list[str]:
         for name in others
         if operator(name).reads is Step.reads and operator(name).arity[1] != 0
     ]
-
-
-def _specification(name: str) -> str:
-    kind = operator(name)
-    keys = ", ".join(key for key in kind.model_fields if key not in Step.model_fields)
-    return f"op: {name} (keys: {keys}): {' '.join((kind.__doc__ or '').split())}"

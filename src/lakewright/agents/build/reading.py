@@ -14,6 +14,7 @@ from lakewright.agents.build.refusing import refuse_destruction
 from lakewright.agents.build.replicating import read_replication
 from lakewright.agents.build.spec import Source, Spec, Target
 from lakewright.agents.build.workspace import Workspace
+from lakewright.agents.charts.wording import chart_wanted
 from lakewright.catalog.words import mentions, words
 from lakewright.connectors import file_kinds
 from lakewright.core import secrets
@@ -34,6 +35,11 @@ class Reader:
         asked = turn.question.code if turn.question else None
         subject = turn.question.step if turn.question else None
         text, described = split_outline(turn.text)
+        if wanted := chart_wanted(text):
+            self.spec.chart, self.spec.picture = wanted.said, wanted.file or self.spec.picture
+            text = wanted.table
+        elif self.spec.chart and (file := re.search(r"[\w~./-]+\.(?:png|svg)\b", text)):
+            self.spec.picture, text = file[0], ""
         known = {target.name for target in described}
         self.spec.targets = (
             [t for t in self.spec.targets if t.name and t.name not in known] + described

@@ -47,6 +47,8 @@ class Spec(BaseModel):
     cursor: str | None = None
     mark_deleted: bool = False
     by_primary_key: bool = False
+    chart: str = ""  # the words that ask for one
+    picture: str | None = None  # the file that it is saved to
     reviewed: bool = False  # whether a model has checked this reading of the conversation
     as_is: bool = False  # the user said that there is nothing to transform
     notes: str = ""  # what the conversation says of every target

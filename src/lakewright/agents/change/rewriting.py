@@ -19,7 +19,7 @@ from lakewright.agents.queries.doubts import SERIOUS, Doubt, fingerprint
 from lakewright.agents.queries.evidence import Evidence, alike, gather, spelt_numbers
 from lakewright.catalog.words import STOP_WORDS, rank, words
 from lakewright.core.errors import LakewrightError
-from lakewright.core.readonly import parse_query
+from lakewright.core.readonly import parse_query, tables_read
 from lakewright.core.rows import Rows
 from lakewright.core.yaml import read_yaml
 from lakewright.models.chat import Chat, unfenced
@@ -107,9 +107,20 @@ def _evidence(step: Query, before: Trial, request: str) -> Evidence:
 def _mended(sql: str, evidence: Evidence) -> str:
     """Its own text, unless a name or a value had to be respelt."""
     tree = mend.parse(sql)
+    _drop_invented_joins(tree, evidence)
     mend.spell_columns_as_they_are(tree, evidence)
     mend.spell_values_as_they_are(tree, evidence)
     return sql if tree == parse_query(sql) else tree.sql("duckdb", pretty="\n" in sql)
+
+
+def _drop_invented_joins(tree: exp.Expression, evidence: Evidence) -> None:
+    """Asked for one more column, it may look for it in a table of that name."""
+    real = {table.id.lower() for table in evidence.tables}
+    unknown = {name for name in tables_read(tree) if name.lower() not in real}
+    for join in [join for join in tree.find_all(exp.Join) if join.this.name in unknown]:
+        alias = join.pop().this.alias_or_name
+        for column in (column for column in tree.find_all(exp.Column) if column.table == alias):
+            column.set("table", None)
 
 
 def _as_step(step: Query, sql: str) -> Query:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from lakewright.agents.notebook.kernel import Ran
+from lakewright.core.charts import Spec
 from lakewright.core.errors import LakewrightError
 
 
@@ -24,6 +25,7 @@ class Cell:
     reading: str = ""  # the one taken, of an intent that had several
     is_assumed: bool = False  # whether that was the likelier one, and not the user's choice
     doubts: tuple[str, ...] = ()
+    chart: Spec | None = None
 
     @property
     def asked(self) -> str:

@@ -109,8 +109,12 @@ def look_without_changing(tree: ast.Module, intent: str, variables: Sequence[Var
 def show_the_column_if_asked(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
     """And not the whole frame, which is what a cell that sets a column otherwise shows."""
     targets = [s.targets[0] for s in tree.body if isinstance(s, ast.Assign)]
-    columns = [t for t in targets if isinstance(t, ast.Subscript) and isinstance(t.slice, ast.Constant)]
-    if columns and re.search(r"(?i)\b(?:return|show|give|print|display)(?: \w+){1,3} column\b", intent):
+    columns = [
+        t for t in targets if isinstance(t, ast.Subscript) and isinstance(t.slice, ast.Constant)
+    ]
+    if columns and re.search(
+        r"(?i)\b(?:return|show|give|print|display)(?: \w+){1,3} column\b", intent
+    ):
         tree.body = [s for s in tree.body if not isinstance(s, ast.Expr) or s is not tree.body[-1]]
         tree.body.append(ast.Expr(columns[-1]))
 
@@ -125,7 +129,9 @@ RULES = (
 
 def asks_how_many(intent: str) -> bool:
     asks = re.search(r"(?i)\bhow many\b|\bnumber of (?:rows|records)\b", intent)
-    return bool(asks and not re.search(r"(?i)\b(?:each|per|every|by|columns?)\b", intent[asks.start() :]))
+    return bool(
+        asks and not re.search(r"(?i)\b(?:each|per|every|by|columns?)\b", intent[asks.start() :])
+    )
 
 
 def counted(code: str) -> str:

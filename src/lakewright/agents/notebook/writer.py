@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from lakewright.agents.briefing import Briefing
+from lakewright.agents.charts.wording import for_the_table
 from lakewright.agents.notebook import doubts, mending, prompting
 from lakewright.agents.notebook.cells import Attempt, Cell
 from lakewright.agents.notebook.kernel import Kernel, State
@@ -64,7 +65,7 @@ class Writer:
                 if error.code != "intent_failed":
                     raise
                 return False
-            fresh.append(replace(old, ran=cell.ran, doubts=cell.doubts))
+            fresh.append(replace(old, ran=cell.ran, doubts=cell.doubts, chart=None))
         self._keep(fresh)
         return True
 
@@ -73,7 +74,13 @@ class Writer:
     ) -> Cell:
         state, label = self._state(before), f"cell {len(before) + 1}"
         variables = prompting.by_relevance(self.kernel.variables(state, intent), intent, before)
-        task = Task(intent, variables, self.setup, before, last_round)
+        task = Task(
+            intent if self.is_plain else for_the_table(intent),
+            variables,
+            self.setup,
+            before,
+            last_round,
+        )
         is_aided = chat.is_small and not self.is_plain
         # Last round's code competes too, so that a worse rewrite never replaces it.
         attempts = [self._try(Candidate(c.ran.code), task, state, is_aided) for c in last_round[:1]]

@@ -13,6 +13,7 @@ from bs4 import BeautifulSoup, Tag
 from lakewright.connectors.files.cell_table import CellOptions
 from lakewright.connectors.files.compression import unpacked
 from lakewright.connectors.files.grid import Row, read_grid
+from lakewright.connectors.files.picture import Picture
 from lakewright.connectors.files.table_file import file_fingerprint
 from lakewright.connectors.protocol import Keys, Since, Warn
 from lakewright.core import names
@@ -34,6 +35,9 @@ class Html:
         self.location, self.warn = location, warn
         self.options = location.parse_options(Options)
         self.holds_tables = location.format != "text"
+
+    def destination(self) -> Picture:
+        return Picture(self.location, self.warn)
 
     def tables(self) -> list[str]:
         """A page with no table has one all the same: a row with its text."""

@@ -1,0 +1,1 @@
+"""Charts on request, for all three commands."""

@@ -1,0 +1,69 @@
+"""Holding a caller that is not the user to the sources that the user named."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lakewright.core import secrets
+from lakewright.core.errors import Notice, PlanRefused
+from lakewright.core.locations import locate
+from lakewright.core.settings import Settings
+from lakewright.operators.step import Place
+from lakewright.plan.checker import places
+from lakewright.plan.plan import Plan
+
+
+@dataclass(frozen=True)
+class Fence:
+    sources: Sequence[str]
+    settings: Settings
+    folder: Path
+
+    def require_inside(self, place: Place, step: str | None = None) -> None:
+        """A place is a source as it was given, or a path inside one that is a folder or a prefix."""
+        is_given = place.location in self.sources
+        is_inside = is_given or ("${" not in place.location and self._is_under(place.location))
+        if not is_inside:
+            listed = ", ".join(map(secrets.redact, self.sources))
+            raise _refusal(
+                "outside_sources", step, f"It is not among this server's sources: {listed}."
+            )
+        at = locate(place.location, self.folder, self.settings, lenient=True)
+        if "${" in repr(place.options) or (not at.is_local and place.options.keys() - {"format"}):
+            message = "Options could send a server's login elsewhere. Put them in a connection."
+            raise _refusal("outside_sources", step, message)
+
+    def require_plan_inside(self, plan: Plan) -> None:
+        if plan.model:
+            raise _refusal(
+                "outside_sources", None, "This server has its own model. Remove `model`."
+            )
+        for step in plan.steps:
+            if step.op == "web_search":
+                raise _refusal(
+                    "outside_sources", step.id, "The web is not among this server's sources."
+                )
+            for place in places(step):
+                self.require_inside(place, step.id)
+
+    def _is_under(self, text: str) -> bool:
+        for source in self.sources:
+            root = locate(source, self.folder, self.settings, lenient=True)
+            if root.is_local:
+                at = locate(text, self.folder, self.settings, lenient=True)
+                is_within = at.is_local and at.path.is_relative_to(root.path)
+                if is_within and not any(
+                    p.startswith(".") for p in at.path.relative_to(root.path).parts
+                ):
+                    return True
+            elif (
+                root.kind == "s3" and text.startswith(f"{source.rstrip('/')}/") and ".." not in text
+            ):
+                return True
+        return False
+
+
+def _refusal(code: str, step: str | None, message: str) -> PlanRefused:
+    return PlanRefused([Notice(code, step, message)])

@@ -1,0 +1,61 @@
+"""A run as one HTML page for an auditor. It has no script, and loads nothing."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from contextlib import suppress
+from dataclasses import dataclass
+
+import jinja2
+
+from lakewright.catalog.profile import ColumnProfile, profile_columns
+from lakewright.core import charts
+from lakewright.core.errors import LakewrightError
+from lakewright.core.rows import rows_at, step_of
+from lakewright.core.yaml import to_yaml
+from lakewright.engine.record import Record, StepRecord
+from lakewright.export.graph import graph_svg
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    rows: int | None
+    columns: list[ColumnProfile]  # none if its rows are not kept
+
+
+@dataclass(frozen=True)
+class Section:
+    step: StepRecord
+    before: list[Table]
+    after: Table
+
+
+def as_report(record: Record) -> str:
+    counts = {step.id: step.row_count for step in record.steps}
+    tables: dict[str, Table] = {}
+    for name in (name for step in record.steps for name in (*step.inputs, step.id)):
+        if name not in tables:
+            tables[name] = Table(name, counts.get(name), [])
+            if rows_at(
+                record.steps_folder / step_of(name), name
+            ).exists():  # never from a warehouse
+                rows = record.rows(name)
+                tables[name] = Table(name, rows.count, profile_columns(rows))
+    picture = None
+    with suppress(LakewrightError):  # its rows were pruned
+        if record.chart:
+            drawn = charts.render(record.chart.spec, record.to_arrow(record.chart.step), "png")
+            picture = b64encode(drawn).decode()
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return pages.get_template("report.html").render(
+        record=record,
+        graph=graph_svg(record.steps) if record.steps else "",
+        sections=[Section(s, [tables[n] for n in s.inputs], tables[s.id]) for s in record.steps],
+        picture=picture,
+        plan=to_yaml(record.plan) if record.plan else "",
+    )

@@ -1,0 +1,1 @@
+"""`lakewright ui`: a Streamlit app over the Python API."""

@@ -1,0 +1,148 @@
+"""A record's notices, tables and charts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import streamlit as st
+
+from lakewright.api.presenting import as_file, chart_of
+from lakewright.core import charts
+from lakewright.core.errors import LakewrightError
+from lakewright.core.types import convert, family
+from lakewright.core.values import as_text
+from lakewright.engine.record import Drawn, Record, Result
+from lakewright.web import text
+from lakewright.web.state import PAGE_ROWS
+
+_CHARTED_UNASKED = 500
+_EXACT_DIGITS = 15
+
+
+def notices(record: Record) -> None:
+    for problem in record.problems or filter(None, [record.error]):
+        (text.warning if record.status == "unanswerable" else text.error)(problem)
+    for question in record.questions:
+        text.question(question.message)
+    for warning in record.warnings:
+        text.warning(warning)
+    if record.published:
+        text.success(
+            "\n".join(
+                f"Published {load.row_count:,} rows to "
+                + f"table '{load.table}' in " * bool(load.table)
+                + load.destination
+                for load in record.published
+            )
+        )
+
+
+def cost(record: Record) -> str:
+    usage = record.usage
+    tokens = usage.input_tokens + usage.output_tokens
+    return f"{record.seconds or 0:.1f} s · model calls: {usage.model_calls} · tokens: {tokens:,}"
+
+
+def table(record: Record, step: str | None, key: str) -> None:
+    """One page of a step's rows, however many it has."""
+    try:
+        rows = record.rows(step).mapped()
+    except LakewrightError as error:
+        text.quiet(error.message)
+        return
+    grid, pages, page = st.container(), -(-rows.num_rows // PAGE_ROWS), 1
+    with st.container(horizontal=True, vertical_alignment="center"):
+        text.quiet(f"{rows.num_rows:,} row{'s' * (rows.num_rows != 1)}")
+        if pages > 1:
+            page = st.number_input(f"Page, of {pages:,}", 1, pages, key=f"{key} page", width=160)
+        for label, kind in (("CSV", "csv"), ("Excel", "xlsx")):
+            is_too_long = kind == "xlsx" and rows.num_rows >= 2**20
+            download(
+                label, partial(as_file, record, step, kind), f"result.{kind}", key, is_too_long
+            )
+    grid.dataframe(_exact(rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)), hide_index=True)
+
+
+def preview(result: Result) -> None:
+    cells = {name: [_shown(row[n]) for row in result.rows] for n, name in enumerate(result.columns)}
+    st.dataframe(pa.table(cells), hide_index=True)
+    text.quiet(f"{len(result.rows):,} of {result.row_count:,} rows")
+
+
+def answer(record: Record, key: str) -> None:
+    """The result, beside its chart if it has one that says anything."""
+    drawn, result = record.chart, record.result
+    if (
+        not drawn
+        and result
+        and 1 < result.row_count <= _CHARTED_UNASKED
+        and 1 < len(result.columns) < 4
+    ):
+        with suppress(LakewrightError):
+            drawn = chart_of(record)
+    left, right = st.columns([2, 3], gap="large") if drawn else (st.container(), None)
+    with left:
+        table(record, f"cell_{len(record.cells)}" if record.cells else None, key)
+    if drawn and right:
+        with right:
+            chart(record, drawn, key)
+
+
+def chart(record: Record, drawn: Drawn, key: str) -> None:
+    try:
+        rows = record.to_arrow(drawn.step)
+    except LakewrightError:  # it has not run, or was pruned
+        return
+    spec = charts.with_data(drawn.spec, rows)
+    spec.pop("width", None)
+    st.vega_lite_chart(spec, theme=None, key=f"{key} chart", height=340)
+    with st.container(horizontal=True, horizontal_alignment="right"):
+        for kind in charts.KINDS:
+            download(
+                kind.upper(), partial(charts.render, drawn.spec, rows, kind), f"chart.{kind}", key
+            )
+
+
+def download(
+    label: str, make: Callable[[], bytes | str], name: str, key: str, disabled: bool = False
+) -> None:
+    """The file is made only on the click."""
+    st.download_button(
+        label,
+        make,
+        name,
+        key=f"{key} {name}",
+        on_click="ignore",
+        icon=":material/download:",
+        type="tertiary",
+        disabled=disabled,
+    )
+
+
+def grid(**columns: Sequence[object]) -> None:
+    st.dataframe(pa.table(columns), hide_index=True)
+
+
+def _shown(value: object) -> str | None:
+    return None if value is None else as_text(value)
+
+
+def _exact(rows: pa.Table) -> pa.Table:
+    """As text, whatever a browser's numbers would round or cannot show."""
+    columns = []
+    for column in (column.combine_chunks() for column in rows.columns):
+        kind = family(column.type)
+        as_it_is = kind in ("text", "boolean")
+        if kind == "number" and not pa.types.is_floating(column.type):
+            longest = pc.max(pc.utf8_length(column.cast(pa.string()))).as_py() or 0
+            as_it_is = longest <= _EXACT_DIGITS
+        columns.append(
+            column
+            if as_it_is or pa.types.is_floating(column.type)
+            else convert(column, pa.string())
+        )
+    return pa.table(columns, rows.column_names)
