@@ -33,7 +33,9 @@ def data():
         ("Count orders per day as a line graph", "Count orders per day", None),
         ("Total by city, then plot it.", "Total by city.", None),
         ("How many plots are in each field?", None, None),
-        ("List each field and plot id", None, None),
+        ("List each year, plot type and plot size", None, None),
+        ("How many birds were seen in a plot?", None, None),
+        ("Read t.csv and plot n by city", "Read t.csv and show n by city", None),
         ("Which songs are in the chart of 1999?", None, None),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import lakewright
+from lakewright.core.rows import Rows
 from lakewright.export import kubeflow_task
 from tests.support.asking import sql
 from tests.support.asking import steps as planned
@@ -213,6 +214,15 @@ def test_a_publishing_task_that_is_run_twice_adds_its_rows_once_and_older_pipeli
     assert Path("out.csv").read_text().split() == ["id", "1"]
 
 
+def test_a_pipeline_parameter_reaches_its_task_exactly():
+    query = step("q", "sql", query="select $n as n, $unset as unset")
+    task = json.dumps(
+        {"version": 2, "plan_name": "p", "params": {"n": 1, "unset": None}, "step": query}
+    )
+    kubeflow_task.perform(task, "id", ".", "{}", False, [], "q", ["20230807093130621", "null"])
+    assert rows(Rows.open(Path("q/rows.arrow"))) == [(20230807093130621, None)]
+
+
 @pytest.mark.parametrize("command", ["build", "ask", "notebook"])
 def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml(command):
     write("t.csv", "city,n\nOslo,1\nOslo,2\nRome,4\n")
@@ -223,7 +233,7 @@ def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml(command):
     if command == "build":
         lakewright.build(
             "Total n by city in t.csv and save to out.parquet",
-            model=Scripted(query, query, query),
+            model=Scripted(*[query] * 3),
             **options,
         )
     elif command == "ask":

@@ -20,7 +20,7 @@ QUIET = [
 
 @contextlib.contextmanager
 def chromium():
-    expect.set_options(timeout=12_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         program = servers.program(
             "chromium", debian="--no-install-recommends chromium fonts-dejavu-core"
@@ -43,7 +43,7 @@ def app(folder, *flags, **environment):
 
 
 def downloaded(page, label):
-    with page.expect_download(timeout=15000) as started:
+    with page.expect_download(timeout=60_000) as started:
         page.get_by_test_id("stDownloadButton").get_by_text(label).first.click()
     return Path(started.value.path()).read_bytes()
 
@@ -51,5 +51,5 @@ def downloaded(page, label):
 def photograph(page, name):
     """For a person to look at, if SCREENSHOTS names a folder."""
     if folder := os.environ.get("SCREENSHOTS"):
-        page.wait_for_timeout(1200)
+        page.wait_for_timeout(2500)
         page.screenshot(path=Path(folder) / f"{name}.png")

@@ -89,11 +89,12 @@ def test_ask_shows_an_answer_whose_graph_can_be_clicked_and_whose_steps_can_be_e
     assert openpyxl.load_workbook(io.BytesIO(downloaded(page, "Excel"))).active.max_row == 7
 
     page.locator("[data-step=customers]").click()
-    expect(page.get_by_label("Its parameters")).to_have_value(re.compile("op: extract"))
+    expect(page.get_by_label("Its parameters").first).to_have_value(re.compile("op: extract"))
     expect(cell(page, "retail")).to_be_attached()
     page.locator("[data-step=answer]").click()
     editor = page.get_by_label("Its parameters").first
     expect(editor).to_have_value(re.compile("op: sql"))
+    expect(page.get_by_label("Its parameters")).to_have_count(1)
     original = editor.input_value()
     for query, shown in (
         ("drop table orders", page.get_by_role("alert").get_by_text("not a read-only query")),
@@ -187,6 +188,9 @@ def test_a_notebook_grows_by_intents_and_its_run_is_in_the_history(visit):
     say(page, "Do the impossible")
     expect(page.get_by_role("alert").get_by_text("no code that runs")).to_be_visible()
     photograph(page, "notebook-failed")
+    page.goto(page.url.replace("notebook", "runs"))
+    expect(page.get_by_role("alert").get_by_text("no code that runs")).to_be_visible()
+    photograph(page, "runs-failed")
 
 
 def test_sources_are_connected_uploaded_and_profiled_and_a_million_rows_come_by_the_page(visit):
@@ -217,7 +221,7 @@ def test_sources_are_connected_uploaded_and_profiled_and_a_million_rows_come_by_
     expect(cell(page, "999000")).to_be_attached()
     page.get_by_role("link", name="Runs").click()
     page.locator("[data-step=big]").click()
-    expect(page.get_by_label("Its parameters")).to_have_value(re.compile("big.parquet"))
+    expect(page.get_by_label("Its parameters").first).to_have_value(re.compile("big.parquet"))
     photograph(page, "runs-large")
 
 

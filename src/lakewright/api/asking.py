@@ -37,9 +37,10 @@ from lakewright.core.names import digest
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
 from lakewright.engine.audit import Audit
+from lakewright.engine.entries import Answer, Conversation, Turn
 from lakewright.engine.history import recording
 from lakewright.engine.job import Run
-from lakewright.engine.record import Answer, Conversation, Record, Turn
+from lakewright.engine.record import Record
 from lakewright.models.chat import Chat
 from lakewright.operators.chart import Chart
 from lakewright.operators.step import Step

@@ -26,8 +26,9 @@ from lakewright.core.errors import LakewrightError, UsageError
 from lakewright.core.names import digest, identifier
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings, load_settings
+from lakewright.engine.entries import Conversation, Result, Turn
 from lakewright.engine.history import recording
-from lakewright.engine.record import Conversation, Record, Result, Turn
+from lakewright.engine.record import Record
 from lakewright.models.protocol import Model
 from lakewright.plan.file import save_plan
 from lakewright.plan.plan import Plan

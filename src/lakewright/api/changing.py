@@ -17,8 +17,9 @@ from lakewright.api.plans import Running, admit, execute
 from lakewright.core import disk, secrets
 from lakewright.core.errors import LakewrightError, NeedsInput
 from lakewright.core.settings import Settings
+from lakewright.engine.entries import Change, Conversation, Turn
 from lakewright.engine.job import Run
-from lakewright.engine.record import Change, Conversation, Record, Turn
+from lakewright.engine.record import Record
 from lakewright.models.chat import Chat
 from lakewright.operators.extract import Extract
 from lakewright.plan.editing import edited
@@ -55,7 +56,7 @@ def change_plan(
     changer = Changer(before, chat, Briefing(settings.share), scratch)
     while True:
         after = _converse(changer, talk, answers, ask)
-        changed, old = after.plan.moved_to(target.parent), saved.decode("utf-8-sig")
+        changed, old = after.plan.moved_to(target.parent), disk.read_text(path)
         text = edited(old, plan, changed, is_renamed=target.stem != path.stem)
         record.warnings = []
         admit(changed, record, settings)

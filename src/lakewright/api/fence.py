@@ -11,8 +11,8 @@ from lakewright.core.errors import Notice, PlanRefused
 from lakewright.core.locations import locate
 from lakewright.core.settings import Settings
 from lakewright.operators.step import Place
-from lakewright.plan.checker import places
 from lakewright.plan.plan import Plan
+from lakewright.plan.review import places
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from lakewright.core.disk import read_text
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
-from lakewright.engine.record import Conversation, Record
+from lakewright.engine.entries import Conversation
+from lakewright.engine.record import Record
 
 More = Callable[[Record, LakewrightError | None], str]
 
@@ -109,7 +110,7 @@ def notebook(
                 session.another_round(session.chat(record), record)
         finally:
             talk.spec["readings"] = session.readings
-            session.report(record)
+            session.report(record, Path(options.get("save", "notebook")).stem)
             _put_away(session, record, options)
         save_chart(record, chart)
     return record
@@ -172,12 +173,6 @@ def _converse(session: Session, record: Record, more: More) -> None:
 def _put_away(session: Session, record: Record, options: dict[str, Any]) -> None:
     if not (cells := session.writer.cells):
         return
-    steps = [frame.step for frame in session.frames if frame.step]
-    if len(steps) == len(session.frames):
-        plan = saving.as_plan(
-            Path(options.get("save", "notebook")).stem, steps, cells, session.folder
-        )
-        record.plan, record.plan_folder = plan.redacted(), plan.folder
     for path in options.get("out", []):
         record.warn(session.export(os.path.relpath(path), overwrite=True))
         record.files.append(os.path.relpath(path))

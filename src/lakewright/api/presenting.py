@@ -11,9 +11,10 @@ from lakewright.api.inputs import PathLike
 from lakewright.core import charts
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.settings import load_settings
+from lakewright.engine.entries import Drawn
 from lakewright.engine.job import REPORT, ROWS, Job, Report, Role, Run, run_job
 from lakewright.engine.publish import publish
-from lakewright.engine.record import Drawn, Record
+from lakewright.engine.record import Record
 from lakewright.operators.load import Load
 
 

@@ -34,9 +34,10 @@ from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageErr
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
 from lakewright.engine.audit import Audit
+from lakewright.engine.entries import CellRecord, Drawn, Result
 from lakewright.engine.history import recording
 from lakewright.engine.job import ROWS, Run
-from lakewright.engine.record import DEFAULT_ROWS, CellRecord, Drawn, Record, Result
+from lakewright.engine.record import DEFAULT_ROWS, Record
 from lakewright.models.chat import Chat
 from lakewright.sandbox.frames import to_usual_frame
 from lakewright.sandbox.sandbox import Sandbox
@@ -228,9 +229,14 @@ class Session:
                 record.warn([Notice("no_chart", None, error.message)])
         return cell
 
-    def report(self, record: Record) -> None:
+    def report(self, record: Record, name: str | None = None) -> None:
         record.cells = []
         self.writer.cells = [self._with_chart(cell, record) for cell in self.writer.cells]
+        steps = [frame.step for frame in self.frames if frame.step]
+        if self.writer.cells and len(steps) == len(self.frames):
+            name = name or record.plan_name or "notebook"
+            plan = saving.as_plan(name, steps, self.writer.cells, self.folder)
+            record.plan, record.plan_folder = plan.redacted(), plan.folder
         for number, cell in enumerate(self.writer.cells, 1):
             label, rows, report = f"cell {number}", cell.ran.rows, cell.ran.report
             (folder := record.steps_folder / f"cell_{number}").mkdir(parents=True, exist_ok=True)

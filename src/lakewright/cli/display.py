@@ -15,8 +15,10 @@ from rich.text import Text
 from rich.tree import Tree
 
 from lakewright.catalog.catalog import TableProfile
+from lakewright.core.values import counted
 from lakewright.core.yaml import to_yaml
-from lakewright.engine.record import Answer, CellRecord, Change, Record, Result, StepRecord
+from lakewright.engine.entries import Answer, CellRecord, Change, Result, StepRecord
+from lakewright.engine.record import Record
 
 _ROWS, _CELL_ROWS = 20, 10
 _CELL_WIDTH = 40
@@ -106,7 +108,7 @@ def _graph(record: Record) -> Tree:
             return Tree(_plain(f"{step.id} (above)", "dim"))
         seen.add(step.id)
         facts = (
-            "" if step.row_count is None else f", {_count(step.row_count)}, {step.seconds:.1f} s"
+            "" if step.row_count is None else f", {counted(step.row_count)}, {step.seconds:.1f} s"
         )
         tree = Tree(
             Text.assemble(
@@ -133,8 +135,8 @@ def _change(change: Change) -> Iterator[RenderableType]:
     for line in change.diff.splitlines():
         yield _plain(line, {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""))
     for name, table in change.tables.items():
-        was = "new" if table.rows_before is None else f"{_count(table.rows_before)} before"
-        yield Text(f"\n{name}: {was}, {_count(table.after.row_count)} after", "bold")
+        was = "new" if table.rows_before is None else f"{counted(table.rows_before)} before"
+        yield Text(f"\n{name}: {was}, {counted(table.after.row_count)} after", "bold")
         for verb, columns in (("gains", table.columns_added), ("loses", table.columns_removed)):
             yield from [_plain(f"It {verb} the columns {', '.join(columns)}.")] * bool(columns)
         shown = {"Rows that go": table.removed, "Rows that come": table.added}
@@ -225,7 +227,7 @@ class Rows:
         for row in cells:
             table.add_row(*row[: len(table.columns)])
         yield table
-        count = _count(result.row_count)
+        count = counted(result.row_count)
         hidden = list(zip(result.columns, result.types, strict=True))[len(table.columns) :]
         note = f"{len(cells):,} of {count}" if len(cells) < result.row_count else count
         more = f"; more columns: {', '.join(f'{n} {k}' for n, k in hidden)}" if hidden else ""
@@ -292,10 +294,6 @@ def _profile(profile: TableProfile) -> Group:
     return Group(
         title, _grid(["column", "type", "nulls", "distinct", "range", "frequent"], rows), Text()
     )
-
-
-def _count(rows: int) -> str:
-    return f"{rows:,} row{'s' * (rows != 1)}"
 
 
 def _table() -> Table:

@@ -80,6 +80,10 @@ def as_text(value: Any) -> str:
     return str(value.isoformat()) if hasattr(value, "isoformat") else str(value)
 
 
+def counted(rows: int) -> str:
+    return f"{rows:,} row{'s' * (rows != 1)}"
+
+
 def json_rows(table: pa.Table) -> list[list[Any]]:
     columns = [strict_json(to_python(column)) for column in table.columns]
     return [list(row) for row in zip(*columns, strict=True)]

@@ -34,9 +34,9 @@ from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.sql import Sql
 from lakewright.operators.step import Context, CursorMove, Division, Member, Place, Staged, Step
-from lakewright.plan.checker import places
 from lakewright.plan.plan import Value
 from lakewright.plan.policy import require_writable
+from lakewright.plan.review import places
 from lakewright.sandbox.sandbox import Sandbox
 
 ROWS = output_file("")
@@ -183,7 +183,7 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
             context.given = given.members if name == given.step else ()
             report.snapshot, context.given_chart = given.snapshot, given.chart
             if name:
-                tables[name] = _open(name, path, given, bool(job.role.database))
+                tables[name] = _open(name, path, given, job.role.database)
             else:
                 context.division = Division.model_validate_json((path / DIVISION).read_bytes())
                 report.warnings += given.warnings
@@ -193,11 +193,11 @@ def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Rep
     return report
 
 
-def _open(name: str, folder: Path, report: Report, may_stay: bool) -> Rows | Resident:
+def _open(name: str, folder: Path, report: Report, database: Place | None) -> Rows | Resident:
     if report.members and name != report.step:
         many.require_known([name.partition(".")[2]], [member.name for member in report.members])
     about = Resident.beside(path := rows_at(folder, name))
-    return Resident.open(about) if may_stay and about.exists() else Rows.open(path)
+    return Resident.open(about, database) if database and about.exists() else Rows.open(path)
 
 
 def _produce(

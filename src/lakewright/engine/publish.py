@@ -17,7 +17,7 @@ from lakewright.core.secrets import redact
 from lakewright.engine.job import Report, Run, as_failure, collector
 from lakewright.operators.load import staged_file
 from lakewright.operators.step import Staged
-from lakewright.plan.checker import plain_table
+from lakewright.plan.review import plain_table
 
 
 class Published(BaseModel):

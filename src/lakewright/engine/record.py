@@ -19,16 +19,25 @@ from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.rows import Rows, rows_at, step_of
 from lakewright.core.secrets import redact
 from lakewright.core.settings import Settings, load_settings
-from lakewright.core.types import type_name
-from lakewright.core.values import json_rows, strict_json
+from lakewright.core.values import strict_json
+from lakewright.engine.entries import (
+    Answer,
+    CellRecord,
+    Change,
+    Conversation,
+    Drawn,
+    Result,
+    StepRecord,
+    Submission,
+)
 from lakewright.engine.job import Report, Run
 from lakewright.engine.publish import Publication, Published
 from lakewright.engine.resident import Resident
 from lakewright.models.protocol import Exchange, Usage
 from lakewright.operators.step import Step
 from lakewright.operators.tool import SET_ASIDE
-from lakewright.plan.checker import places
 from lakewright.plan.plan import Plan
+from lakewright.plan.review import places
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,121 +48,6 @@ DEFAULT_ROWS, ROWS_OF_A_LOAD = 10_000, 20
 Status = Literal[
     "running", "succeeded", "planned", "failed", "needs_input", "refused", "unanswerable"
 ]
-
-
-class Result(BaseModel):
-    columns: list[str]
-    types: list[str]
-    rows: list[list[Any]]
-    row_count: int
-    truncated: bool
-
-    @classmethod
-    def of(cls, table: pa.Table, row_count: int | None = None) -> Result:
-        count = table.num_rows if row_count is None else row_count
-        return cls(
-            columns=table.column_names,
-            types=[type_name(kind) for kind in table.schema.types],
-            rows=json_rows(table),
-            row_count=count,
-            truncated=table.num_rows < count,
-        )
-
-
-class StepRecord(BaseModel):
-    id: str
-    op: str
-    inputs: list[str]
-    summary: str
-    status: Literal["planned", "succeeded", "failed", "skipped"] = "planned"
-    row_count: int | None = None
-    set_aside: int = 0  # rows that a tool could not process
-    seconds: float | None = None
-    runs: str | None = None  # where a query over other steps does, and why
-    reused: bool = False  # from the run that this one resumed
-
-
-class Turn(BaseModel):
-    """Something the user said, and the question that it answered, if any."""
-
-    text: str
-    question: Notice | None = None
-    answer: str | None = None  # in `ask`, the steps that answered it
-
-
-class Attempt(BaseModel):
-    """One planner's try at a question."""
-
-    planner: str
-    model: str
-    why: str
-    outcome: str = ""
-
-
-class Answer(BaseModel):
-    """How ``ask`` came to its result."""
-
-    question: str
-    route: list[Attempt] = []
-    account: list[str] = []  # in plain words, derived from the plan
-    assumptions: list[str] = []
-    model_columns: list[str] = []  # of the result: those that a model made
-
-
-class Drawn(BaseModel):
-    """A chart: Vega-Lite with no data, and the step whose rows it shows."""
-
-    step: str | None
-    spec: dict[str, Any]
-
-
-class CellRecord(BaseModel):
-    intent: str
-    code: str
-    result: Result
-    chart: Drawn | None = None
-    reading: str | None = None  # the one taken, if the intent had several
-    index_columns: int = 0  # of the result, those that were its index
-    seconds: float
-    cpu_seconds: float
-    peak_megabytes: int | None  # of the process that ran it
-
-
-class Difference(BaseModel):
-    """What a change to a plan does to one table. Rows are compared on the columns that stay."""
-
-    rows_before: int | None
-    after: Result
-    columns_added: list[str] = []
-    columns_removed: list[str] = []
-    added: Result | None = None
-    removed: Result | None = None
-
-
-class Change(BaseModel):
-    steps: list[str]  # those added, changed or removed
-    diff: str
-    tables: dict[str, Difference]
-
-
-class Submission(BaseModel):
-    """A run on Kubeflow or, with ``cron``, a recurring run."""
-
-    id: str
-    url: str
-    pipeline_version: str
-    cron: str | None = None
-    state: str = "submitted"  # as last seen
-
-
-class Conversation(BaseModel):
-    """All that ``--continue`` needs. Passwords have already become references."""
-
-    folder: Path
-    given: dict[str, Any] = {}  # the specification from --source and --spec, before any turn
-    turns: list[Turn] = []
-    options: dict[str, Any] = {}
-    spec: dict[str, Any] = {}  # what the conversation has been distilled into
 
 
 class Record(BaseModel):

@@ -48,8 +48,10 @@ class Resident:
         return rows.with_suffix(".resident")
 
     @classmethod
-    def open(cls, path: Path) -> Resident:
+    def open(cls, path: Path, database: Place | None = None) -> Resident:
+        """``database`` is the reader's own name for it, which is the only one that its task knows."""
         about = Description.model_validate_json(path.read_bytes())
+        about.database = database or about.database
         return cls(about, {name: Rows.open(path.with_name(name)) for name in about.uploads})
 
     @property

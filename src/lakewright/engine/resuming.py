@@ -11,13 +11,19 @@ from pathlib import Path
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.settings import Settings
 from lakewright.engine.history import find_record, list_records
-from lakewright.engine.job import REPORT, Job, Report, Run
+from lakewright.engine.job import Job, Report, Run
 from lakewright.engine.record import Record
+
+_PUBLISHING = ("run", "build", "copy")
 
 
 def failed_run(settings: Settings, plan_name: str, run_id: str | None) -> Record:
     """Only a plan's latest run in an environment, since a later one has moved its tables on."""
-    started = (r for r in list_records(settings) if any(s.status != "planned" for s in r.steps))
+    started = (
+        r
+        for r in list_records(settings)
+        if r.command in _PUBLISHING and any(s.status != "planned" for s in r.steps)
+    )
     same = (r for r in started if r.env == settings.env_name and r.plan_name == plan_name)
     latest = next(same, None)
     where = f"'{plan_name}'" + (f" in {settings.env_name}" if settings.env_name else "")
@@ -49,11 +55,9 @@ def reuse(jobs: Mapping[str, Job], run: Run, earlier: Path, folder: Path) -> lis
 
 def resume(jobs: Mapping[str, Job], run: Run, failed: Record, record: Record) -> list[str]:
     kept = reuse(jobs, run, failed.steps_folder, record.steps_folder)
-    may_have_published = failed.published or (failed.error and failed.error.code == "killed")
-    was_publishing = all(s.status in ("succeeded", "skipped") for s in failed.steps) and any(
-        (failed.steps_folder / name / REPORT).exists() for name in [*jobs][-1:]
-    )
-    if may_have_published and was_publishing and len(kept) < len(jobs):
+    was_killed = failed.error and failed.error.code == "killed"
+    was_publishing = was_killed and all(step.status != "planned" for step in failed.steps)
+    if (failed.published or was_publishing) and len(kept) < len(jobs):
         raise LakewrightError(
             "partly_published",
             f"Run {failed.run_id} may have published some tables, and the plan or its parameters "

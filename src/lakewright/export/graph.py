@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from html import escape
 
 from lakewright.core.rows import step_of
-from lakewright.engine.record import StepRecord
+from lakewright.core.values import counted
+from lakewright.engine.entries import StepRecord
 
 _WIDTH, _HEIGHT, _GAP_X, _GAP_Y, _CHARACTERS = 150, 48, 40, 16, 18
 _COLOURS = {  # fill, edge
@@ -57,11 +58,7 @@ def _edge(start: tuple[int, int], end: tuple[int, int]) -> str:
 def _node(step: StepRecord, x: int, y: int, is_chosen: bool) -> str:
     fill, edge = _COLOURS[step.status]
     name = step.id if len(step.id) <= _CHARACTERS else f"{step.id[: _CHARACTERS - 1]}…"
-    state = (
-        step.status
-        if step.row_count is None
-        else f"{step.row_count:,} row{'s' * (step.row_count != 1)}"
-    )
+    state = step.status if step.row_count is None else counted(step.row_count)
     return (
         f'<g data-step="{escape(step.id)}" transform="translate({x},{y})"><title>{escape(step.id)}</title>'
         f'<rect width="{_WIDTH}" height="{_HEIGHT}" rx="8" fill="{fill}" stroke="{edge}" '

@@ -23,8 +23,8 @@ from lakewright.models import model_name
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.step import Place, Step
-from lakewright.plan.checker import places
 from lakewright.plan.plan import Plan, dump_step
+from lakewright.plan.review import places
 
 PUBLISH = "publish-loads"
 _OWN_PARAMETERS = ("folder", "params", "overwrite")

@@ -21,7 +21,8 @@ from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.progress import Event, Progress
 from lakewright.core.settings import Cluster
-from lakewright.engine.record import Record, Submission
+from lakewright.engine.entries import Submission
+from lakewright.engine.record import Record
 from lakewright.export.kubeflow import PUBLISH
 from lakewright.export.kubeflow_component import task_name
 

@@ -11,8 +11,8 @@ from lakewright.core.locations import connection_name, is_remote, rebase
 from lakewright.core.settings import Connection, Settings
 from lakewright.models import model_name
 from lakewright.operators.step import Place
-from lakewright.plan.checker import places
 from lakewright.plan.plan import Plan
+from lakewright.plan.review import places
 
 
 def obstacles(plan: Plan, settings: Settings) -> list[Notice]:

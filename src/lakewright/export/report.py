@@ -13,7 +13,8 @@ from lakewright.core import charts
 from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import rows_at, step_of
 from lakewright.core.yaml import to_yaml
-from lakewright.engine.record import Record, StepRecord
+from lakewright.engine.entries import StepRecord
+from lakewright.engine.record import Record
 from lakewright.export.graph import graph_svg
 
 

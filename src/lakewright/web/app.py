@@ -13,7 +13,9 @@ from lakewright.web.launch import is_loopback, started
 from lakewright.web.pages import ask, build, notebook, runs, sources
 
 _PAGES = {"Ask": ask, "Build": build, "Notebook": notebook, "Sources": sources, "Runs": runs}
-_SVG = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} 32" width="{0}" height="32">{1}</svg>'
+_SVG = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} 32" width="{0}" height="32">{1}</svg>'
+)
 _WAVES = (
     '<rect width="32" height="32" rx="7" fill="#0f766e"/><path fill="none" stroke="#fff" stroke-width="2.5" '
     'stroke-linecap="round" d="M6 12q5-5 10 0t10 0M6 20q5-5 10 0t10 0"/>'
@@ -36,9 +38,7 @@ def main() -> None:
         text.error(as_failure(error).message)
     st.divider()
     model = state.model_name()
-    text.quiet(
-        f"Model: {model} · Sources: {', '.join(map(state.label, state.sources()))}"
-    )
+    text.quiet(f"Model: {model} · Sources: {', '.join(map(state.label, state.sources()))}")
 
 
 def _may_enter() -> bool:

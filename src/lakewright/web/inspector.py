@@ -38,7 +38,8 @@ def inspect(record: Record, key: str) -> None:
         record = record.model_copy()
         record.set_plan(record.as_plan())
     names = ["Plan", "Steps"] * bool(record.steps) + ["Prompts"] * bool(record.exchanges) + ["JSON"]
-    tabs = dict(zip(names, st.tabs(names), strict=True))
+    place = st.container() if record.steps else st.expander("Details")
+    tabs = dict(zip(names, place.tabs(names), strict=True))
     if record.steps:
         with tabs["Plan"]:
             _plan(record, key)
@@ -72,13 +73,13 @@ def outcome(record: Record, key: str) -> None:
     if record.result and record.status in ("succeeded", "planned") and not record.previews:
         results.answer(record, key)
     if record.status == "planned" and record.writes:
-        approval(record, key)
-    if record.steps:
+        record = approval(record, key)
+    if record.plan:
         inspect(record, key)
 
 
-def approval(record: Record, key: str) -> None:
-    """What runs is the plan that is shown, from its sources as they are then."""
+def approval(record: Record, key: str) -> Record:
+    """What runs is the plan that is shown, from its sources as they are then. Gives the latest record."""
     text.plain(
         "\n".join([*(f"Reads {r}" for r in record.reads), *(f"Will {w}" for w in record.writes)])
     )
@@ -100,10 +101,13 @@ def approval(record: Record, key: str) -> None:
         options["model"] = None if record.as_plan().model else options["model"]
         st.session_state[f"{key} ran"] = Work(partial(lakewright.run, record.as_plan(), **options))
         st.rerun()
-    if ran:
-        results.notices(done := ran.wait())
-        if done.chart and not done.error:
-            results.chart(done, done.chart, f"{key} ran")
+    if not ran:
+        return record
+    done: Record = ran.wait()
+    results.notices(done)
+    if done.chart and not done.error:
+        results.chart(done, done.chart, f"{key} ran")
+    return done.model_copy(update={"exchanges": record.exchanges})
 
 
 def _plan(record: Record, key: str) -> None:

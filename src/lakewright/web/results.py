@@ -14,8 +14,9 @@ from lakewright.api.presenting import as_file, chart_of
 from lakewright.core import charts
 from lakewright.core.errors import LakewrightError
 from lakewright.core.types import convert, family
-from lakewright.core.values import as_text
-from lakewright.engine.record import Drawn, Record, Result
+from lakewright.core.values import as_text, counted
+from lakewright.engine.entries import Drawn, Result
+from lakewright.engine.record import Record
 from lakewright.web import text
 from lakewright.web.state import PAGE_ROWS
 
@@ -25,7 +26,10 @@ _EXACT_DIGITS = 15
 
 def notices(record: Record) -> None:
     for problem in record.problems or filter(None, [record.error]):
-        (text.warning if record.status == "unanswerable" else text.error)(problem)
+        if record.status == "unanswerable":
+            text.warning(f"Not answerable from these sources. {problem}")
+        else:
+            text.error(problem)
     for question in record.questions:
         text.question(question.message)
     for warning in record.warnings:
@@ -56,7 +60,7 @@ def table(record: Record, step: str | None, key: str) -> None:
         return
     grid, pages, page = st.container(), -(-rows.num_rows // PAGE_ROWS), 1
     with st.container(horizontal=True, vertical_alignment="center"):
-        text.quiet(f"{rows.num_rows:,} row{'s' * (rows.num_rows != 1)}")
+        text.quiet(counted(rows.num_rows))
         if pages > 1:
             page = st.number_input(f"Page, of {pages:,}", 1, pages, key=f"{key} page", width=160)
         for label, kind in (("CSV", "csv"), ("Excel", "xlsx")):
@@ -64,13 +68,21 @@ def table(record: Record, step: str | None, key: str) -> None:
             download(
                 label, partial(as_file, record, step, kind), f"result.{kind}", key, is_too_long
             )
-    grid.dataframe(_exact(rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)), hide_index=True)
+    shown = _exact(rows.slice((page - 1) * PAGE_ROWS, PAGE_ROWS))
+    unrounded = {
+        field.name: st.column_config.NumberColumn(
+            format=f"%.{kind.scale}f" if pa.types.is_decimal(kind) else "plain"
+        )
+        for field, kind in zip(shown.schema, rows.schema.types, strict=True)
+        if family(field.type) == "number"
+    }
+    grid.dataframe(shown, hide_index=True, column_config=unrounded)
 
 
 def preview(result: Result) -> None:
     cells = {name: [_shown(row[n]) for row in result.rows] for n, name in enumerate(result.columns)}
     st.dataframe(pa.table(cells), hide_index=True)
-    text.quiet(f"{len(result.rows):,} of {result.row_count:,} rows")
+    text.quiet(f"{len(result.rows):,} of {counted(result.row_count)}")
 
 
 def answer(record: Record, key: str) -> None:
@@ -133,16 +145,12 @@ def _shown(value: object) -> str | None:
 
 def _exact(rows: pa.Table) -> pa.Table:
     """As text, whatever a browser's numbers would round or cannot show."""
-    columns = []
-    for column in (column.combine_chunks() for column in rows.columns):
-        kind = family(column.type)
-        as_it_is = kind in ("text", "boolean")
-        if kind == "number" and not pa.types.is_floating(column.type):
-            longest = pc.max(pc.utf8_length(column.cast(pa.string()))).as_py() or 0
-            as_it_is = longest <= _EXACT_DIGITS
-        columns.append(
-            column
-            if as_it_is or pa.types.is_floating(column.type)
-            else convert(column, pa.string())
-        )
-    return pa.table(columns, rows.column_names)
+
+    def shown(column: pa.Array) -> pa.Array:
+        if pa.types.is_floating(column.type) or family(column.type) in ("text", "boolean"):
+            return column
+        texts = convert(column, pa.string())
+        is_short = (pc.max(pc.utf8_length(texts)).as_py() or 0) <= _EXACT_DIGITS
+        return texts.cast(pa.float64()) if is_short and family(column.type) == "number" else texts
+
+    return pa.table([shown(column.combine_chunks()) for column in rows.columns], rows.column_names)

@@ -23,6 +23,7 @@ class Work:
     call: Callable[..., Record]  # takes `progress`
     record: Record | None = None
     events: dict[str, Event] = field(default_factory=dict)
+    started: float = field(default_factory=time.monotonic)
     after: Work | None = None  # what it waits for, so that the two are timed alike
 
     def __post_init__(self) -> None:
@@ -30,15 +31,11 @@ class Work:
         self._thread.start()
 
     def wait(self) -> Record:
+        """If it is not finished, the page ends here with its progress, and is drawn again once it is."""
+        self._thread.join(0.4)
         if self.record is None:
-            place, started = st.empty(), time.monotonic()
-            while self._thread.is_alive():
-                with place.container(border=True):
-                    text.strong(f"Working… {time.monotonic() - started:.0f} s")
-                    text.quiet("\n".join(map(_line, list(self.events.values())[-8:])))
-                self._thread.join(0.3)
-            place.empty()
-        assert self.record is not None
+            _show_progress(self)
+            st.stop()
         return self.record
 
     def _run(self) -> None:
@@ -50,6 +47,15 @@ class Work:
             if (failure := as_failure(error)).record is None:
                 note_failure(Record(command="ui"), failure)
             self.record = failure.record
+
+
+@st.fragment(run_every=0.5)
+def _show_progress(work: Work) -> None:
+    if work.record is not None:
+        st.rerun()
+    with st.container(border=True):
+        text.strong(f"Working… {time.monotonic() - work.started:.0f} s")
+        text.quiet("\n".join(map(_line, list(work.events.values())[-8:])))
 
 
 def _line(event: Event) -> str:

@@ -1,6 +1,5 @@
 """What the user gets: the display, questions, follow-ups, review, and the safeguards."""
 
-import json
 import os
 import subprocess
 import sys

@@ -15,7 +15,7 @@ from lakewright.agents.ask.grounding import Grounding
 from lakewright.agents.ask.performing import Outcome, perform
 from lakewright.agents.ask.prompts import render
 from lakewright.core.errors import NeedsInput, Notice, Unanswerable
-from lakewright.engine.record import Turn
+from lakewright.engine.entries import Turn
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 

@@ -12,7 +12,7 @@ from lakewright.agents.ask.planners.refiner import refined
 from lakewright.agents.ask.small.linking import link
 from lakewright.agents.ask.small.outlining import one_step
 from lakewright.core.errors import LakewrightError, ModelError, Unanswerable
-from lakewright.engine.record import Attempt
+from lakewright.engine.entries import Attempt
 from lakewright.models.chat import Chat
 
 _WORTH_ANOTHER_TRY = ("bad_reply", "reply_cut_off", "prompt_too_long")

@@ -18,7 +18,7 @@ from lakewright.agents.build.workspace import Workspace
 from lakewright.agents.charts.wording import for_the_table
 from lakewright.core import secrets
 from lakewright.core.errors import NeedsInput, Notice, PlanRefused
-from lakewright.engine.record import Conversation, Turn
+from lakewright.engine.entries import Conversation, Turn
 from lakewright.models.chat import Chat
 from lakewright.plan.checker import check_plan
 

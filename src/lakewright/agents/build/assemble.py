@@ -17,7 +17,7 @@ from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
 from lakewright.connectors.filesets import are_files
 from lakewright.core.errors import Notice
-from lakewright.engine.record import Drawn
+from lakewright.engine.entries import Drawn
 from lakewright.models.chat import Chat
 from lakewright.operators.chart import Chart
 from lakewright.operators.check import Check

@@ -20,7 +20,7 @@ from lakewright.agents.build.workspace import Workspace
 from lakewright.catalog.words import rank, words
 from lakewright.connectors.protocol import Mode
 from lakewright.core.errors import LakewrightError
-from lakewright.engine.record import Turn
+from lakewright.engine.entries import Turn
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 

@@ -19,7 +19,7 @@ from lakewright.catalog.words import mentions, words
 from lakewright.connectors import file_kinds
 from lakewright.core import secrets
 from lakewright.core.locations import format_of, is_pattern, stem_of
-from lakewright.engine.record import Turn
+from lakewright.engine.entries import Turn
 
 _SOURCE_QUESTIONS = ("missing_source", "source_failed")
 _DESTINATION_QUESTIONS = ("missing_destination", "destination_failed", "existing_target")

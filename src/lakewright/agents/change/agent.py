@@ -14,7 +14,7 @@ from lakewright.agents.change.rewriting import rewrite
 from lakewright.agents.change.trials import Trial
 from lakewright.agents.queries.doubts import SERIOUS
 from lakewright.core.errors import Notice
-from lakewright.engine.record import Turn
+from lakewright.engine.entries import Turn
 from lakewright.models.chat import Chat
 from lakewright.operators.load import Load
 from lakewright.plan.plan import Plan

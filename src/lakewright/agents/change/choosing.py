@@ -9,7 +9,7 @@ from lakewright.agents.queries.evidence import alike
 from lakewright.catalog.words import STOP_WORDS, mentions, rank, words
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice
 from lakewright.core.locations import stem_of
-from lakewright.engine.record import Turn
+from lakewright.engine.entries import Turn
 from lakewright.operators.filter import Filter
 from lakewright.operators.load import Load
 from lakewright.operators.sql import Sql

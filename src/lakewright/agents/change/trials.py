@@ -15,8 +15,8 @@ from lakewright.core import duck
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.names import quote
 from lakewright.core.rows import Rows, rows_at, step_of
+from lakewright.engine.entries import Difference, Result
 from lakewright.engine.job import Job, Report, Run, run_job
-from lakewright.engine.record import Difference, Result
 from lakewright.engine.resuming import reuse
 from lakewright.engine.roles import Scope, jobs_of
 from lakewright.engine.schedule import run_steps
@@ -43,7 +43,12 @@ class Trial:
         usual = {name: value for name, value in run.settings.params.items() if name in plan.params}
         run = replace(run, tools=tools, params=plan.params | usual, cancelled=threading.Event())
         jobs = {
-            name: replace(job, role=job.role.model_copy(update={"output_needed": True}))
+            name: replace(
+                job,
+                role=job.role.model_copy(
+                    update={"output_needed": True, "needed": [*job.role.needed, *job.role.staying]}
+                ),
+            )
             for name, job in jobs_of(plan, run.settings, Scope(pushdown=False)).items()
         }
         reports = {r.step: r for r in reuse(jobs, run, earlier.folder, folder)} if earlier else {}

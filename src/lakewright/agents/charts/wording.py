@@ -7,16 +7,17 @@ from dataclasses import dataclass
 
 _FORM = r"(?:(?:stacked|grouped|horizontal|simple) )?(?:(?:bar|line|pie|donut|area|scatter|box|column) ?)?"
 _CHART = rf"(?:{_FORM}(?:chart|graph|plot)|histogram|heat ?map)"
-_OPENING = r"(?:^|(?<=[.;:,!?] )|(?<=\band )|(?<=\bthen ))(?:(?:please|now|can you|could you) )*"
-_VERB = r"(?:plot|chart|graph|visuali[sz]e)\b(?! (?:\w+ )?(?:is|are|has|have|ids?|numbers?)\b|[,_])"
+_OPENING = r"(?:^|(?<=[.;:!?] )|(?<=\bthen ))(?:(?:please|now|can you|could you) )*"
+_VERB = r"(?:plot|chart|graph|visuali[sz]e)\b(?! (?:\w+ )?(?:is|are|has|have|ids?)\b)"
 _REWORDINGS = (
     (rf"[,.]? (?:and|then|and then) {_VERB} (?:it|them|that|the results?)\b", ""),
-    (rf",? (?:as|in) an? {_CHART}\b(?! of)", ""),
+    (rf",? (?:as an? {_CHART}|in an? (?!plot|chart){_CHART})\b(?! of)", ""),
     (
         rf"{_OPENING}(?:(?:{_VERB}|make|create|draw|show|give)(?: me)? )?(?:an? )?{_CHART} (?:of|showing|for) ",
         "Show ",
     ),
     (rf"{_OPENING}{_VERB} ", "Show "),
+    (rf"\band {_VERB}(?= (?:the|their|its|\w+ (?:by|per|over|against)) )", "and show"),
 )
 _FILE = (
     r"[,.]?(?: and| then)*(?: (?:save|write|export|put)(?: it| the \w+)?)? (?:to|as|in|into) "

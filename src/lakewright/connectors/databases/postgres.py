@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import re
-import select
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -16,25 +14,23 @@ from pyarrow import types as t
 
 from lakewright.connectors.databases import postgres_binary as binary
 from lakewright.connectors.databases import postgres_values as values
+from lakewright.connectors.databases.postgres_session import NAME_BYTES, PostgresSession
 from lakewright.connectors.databases.publishing import (
     LOCK_SECONDS,
     STATE_TABLE,
     SqlDatabase,
     by_table,
-    holds,
 )
 from lakewright.connectors.databases.ranges import where
-from lakewright.connectors.protocol import ForeignKey, Keys, Since, ignore
+from lakewright.connectors.protocol import ForeignKey, Keys, Since
 from lakewright.core import names
 from lakewright.core.duck import Deadline, sql_error
 from lakewright.core.errors import LakewrightError, over_limit
 from lakewright.core.names import literal, quote
 from lakewright.core.readonly import as_subquery
 from lakewright.core.rows import Batches, Rows
-from lakewright.core.totals import Totals
 from lakewright.core.types import family
 
-_NAME_BYTES = 63
 _HOLDER = "lakewright snapshot "
 _VECTOR = r"\b(?:vector|halfvec)(?:\((\d+)\))?$"
 _DISTANCES = {"cosine": "<=>", "l2": "<->", "inner_product": "<#>"}
@@ -54,14 +50,14 @@ class Postgres(SqlDatabase):
     has_schemas = True
 
     @contextmanager
-    def session(self, *, write: bool = False) -> Iterator[_Session]:
+    def session(self, *, write: bool = False) -> Iterator[PostgresSession]:
         with closing(self._connect()) as connection:
             if not write:
                 connection.read_only = True
                 connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
             try:
                 connection.execute(_SETTINGS + "; set constraints all deferred" * write)
-                yield _Session(connection)
+                yield PostgresSession(connection)
             except psycopg.Error as error:
                 message = f"{self.location}: {_cause(error)}. Correct that and run again."
                 raise LakewrightError("database_error", message) from None
@@ -261,7 +257,7 @@ class Postgres(SqlDatabase):
             return str([identity, versions, session.declared(table)])
 
     def column_names(self, columns: Sequence[str]) -> list[str]:
-        return names.fit(columns, ignore_case=False, max_bytes=_NAME_BYTES)
+        return names.fit(columns, ignore_case=False, max_bytes=NAME_BYTES)
 
     def column_type(self, kind: pa.DataType) -> pa.DataType:
         if t.is_uint64(kind):
@@ -273,151 +269,6 @@ class Postgres(SqlDatabase):
         if t.is_time(kind):
             return pa.time64("us")
         return pa.string() if family(kind) == "other" or t.is_decimal256(kind) else kind
-
-
-class _Session:
-    def __init__(self, connection: values.Connection) -> None:
-        self.connection = connection
-
-    def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        cursor = self.connection.execute(sql, params or None)
-        return cursor.fetchall() if cursor.description else []
-
-    def stop_after(self, deadline: Deadline) -> None:
-        """The server stops a query by itself even if this process dies."""
-        self.execute(f"set local statement_timeout = '{math.ceil(deadline.seconds) + 2}s'")
-
-    def drop_superuser(self) -> None:
-        """A superuser can read the server's files even in a read-only session."""
-        if self.execute("show is_superuser") == [("on",)]:
-            ((schemas,),) = self.execute("select current_schemas(false)::text[]")
-            self.execute(f"set local search_path = {', '.join(map(quote, schemas or ['public']))}")
-            self.execute("set local row_security = off")  # an error, and not silently fewer rows
-            self.execute("set local role pg_read_all_data")
-
-    def name(self, table: str) -> str:
-        parts = [part.strip('"') for part in table.split(".", 1)]
-        if any(len(part.encode()) > _NAME_BYTES for part in parts):
-            message = f"PostgreSQL names hold {_NAME_BYTES} bytes. Shorten '{table}'."
-            raise LakewrightError("bad_table_name", message)
-        return ".".join(map(quote, parts))
-
-    def exists(self, table: str) -> bool:
-        return self._exists(self.name(table))
-
-    def declared(self, table: str) -> dict[str, str]:
-        return self._declared(self.name(table))
-
-    def _declared(self, name: str) -> dict[str, str]:
-        query = """select attname, format_type(atttypid, atttypmod) from pg_attribute
-            where attrelid = %s::regclass and attnum > 0 and not attisdropped order by attnum"""
-        return dict(self.execute(query, [name]))
-
-    def schema(self, table: str) -> pa.Schema:
-        return values.selection(self.connection, f"(table {self.name(table)})", ignore).schema
-
-    def lock(self, table: str) -> None:
-        self._advisory_lock(table.split(".", 1)[-1])
-        may_lock = "select has_table_privilege(%s, 'update, delete, truncate')"
-        if self.exists(table) and self.execute(may_lock, [self.name(table)])[0][0]:
-            self.execute(f"lock table {self.name(table)} in share row exclusive mode")
-
-    def declare(self, column: str, rows: Rows) -> str:
-        return values.declared_type(rows.schema.field(column).type)
-
-    def create(self, table: str, definitions: str) -> None:
-        if "." in table:
-            schema = self.name(table.split(".", 1)[0])
-            if self.execute("select to_regnamespace(%s)", [schema]) == [(None,)]:
-                self._advisory_lock(STATE_TABLE)
-                self.execute(f"create schema if not exists {schema}")
-        self.execute(f"create table {self.name(table)} ({definitions})")
-
-    def reset(self, table: str, rows: Rows) -> None:
-        name, existing, now = self.name(table), self.schema(table), self.declared(table)
-        cascades = self.execute(
-            "select conrelid::regclass::text from pg_constraint where confrelid = %s::regclass "
-            "and conrelid != confrelid and confdeltype not in ('a', 'r')",
-            [name],
-        )
-        if cascades:
-            raise LakewrightError(
-                "replace_would_cascade",
-                f"Replacing '{table}' would also change {cascades[0][0]}, through a foreign key "
-                "with an ON DELETE action. Use mode: merge, which deletes nothing.",
-            )
-        # TRUNCATE would block readers, and show an empty table to those with older snapshots.
-        self.execute(f"delete from {name}")
-        changes = [f"drop {quote(c)}" for c in existing.names if c not in rows.schema.names]
-        for field in rows.schema:
-            declared = self.declare(field.name, rows)
-            if field.name not in existing.names:
-                changes.append(f"add {quote(field.name)} {declared}")
-            elif not holds(existing.field(field.name), field.type) and now[field.name] != declared:
-                changes.append(f"alter {quote(field.name)} type {declared} using null")
-        if changes:
-            self.execute(f"alter table {name} {', '.join(changes)}")
-
-    def insert(self, name: str, rows: Rows) -> None:
-        columns = ", ".join(map(quote, rows.schema.names))
-        is_binary = binary.can_encode(rows.schema, self._declared(name))
-        statement = f"copy {name} ({columns}) from stdin {'binary' if is_binary else 'csv'}"
-        with self.connection.cursor().copy(statement) as copy:
-            for data in (
-                binary.encoded(rows) if is_binary else map(values.copy_lines, rows.batches())
-            ):
-                copy.write(data)
-                while self.connection.pgconn.flush():  # or libpq would hold the whole table
-                    select.select([], [self.connection.fileno()], [], 1)
-
-    def totals(self, query: str, schema: pa.Schema) -> Totals:
-        found = values.server_totals(self.connection, query)
-        # Numbers too long for a decimal travel as text, whose total is its length.
-        described = self.connection.execute(f"{query} limit 0").description or []
-        for column, kind in zip(described, schema.types, strict=True):
-            if column.type_display.startswith("numeric") and not t.is_decimal(kind):
-                found.pop((column.name, "total"), None)
-        return found
-
-    def select(self, query: str, schema: pa.Schema) -> Batches:
-        selected = values.selection(self.connection, f"({query})", ignore)
-        return binary.copy_out(self.connection, selected)
-
-    def stored_state(self, table: str) -> str | None:
-        if not self._exists(states := self._state_table(table)):
-            return None
-        query = f"select state from {states.replace('%', '%%')} where relation = %s::regclass"
-        found = self.execute(query, [self.name(table)])
-        return found[0][0] if found else None
-
-    def store_state(self, table: str, state: str) -> None:
-        # A regclass follows its table through renames and pg_dump, and dangles once it is dropped.
-        if not self._exists(states := self._state_table(table)):
-            self._advisory_lock(STATE_TABLE)
-            self.execute(
-                f"create table if not exists {states} (relation regclass primary key, state text)"
-            )
-        self.execute(
-            f"insert into {states.replace('%', '%%')} values (%s::regclass, %s) "
-            "on conflict (relation) do update set state = excluded.state",
-            [self.name(table), state],
-        )
-
-    def finish(self) -> Callable[[], None]:
-        self.execute("set constraints all immediate")
-        return self.connection.commit
-
-    def _exists(self, name: str) -> bool:
-        return self.execute("select to_regclass(%s)", [name]) != [(None,)]
-
-    def _state_table(self, table: str) -> str:
-        query = "select relnamespace::regnamespace::text from pg_class where oid = %s::regclass"
-        return f"{self.execute(query, [self.name(table)])[0][0]}.{STATE_TABLE}"
-
-    def _advisory_lock(self, name: str) -> None:
-        self.execute("select pg_advisory_xact_lock(hashtext('lakewright'), hashtext(%s))", [name])
-        # Waiting for an advisory lock does not refresh the catalog caches; locking a table does.
-        self.execute("select from pg_class limit 0")
 
 
 def _cause(error: psycopg.Error) -> str:

@@ -43,5 +43,4 @@ def _proposal(record: Record) -> None:
     for load, rows in list(record.previews.items())[-5:]:
         text.quiet(f"Preview of {load}")
         results.preview(rows)
-    inspector.approval(record, str(record.run_id))
-    inspector.inspect(record, str(record.run_id))
+    inspector.inspect(inspector.approval(record, key := str(record.run_id)), key)

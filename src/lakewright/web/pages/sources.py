@@ -11,7 +11,7 @@ import lakewright
 from lakewright.catalog.catalog import TableProfile
 from lakewright.catalog.folders import files_in
 from lakewright.core import secrets
-from lakewright.core.values import as_text
+from lakewright.core.values import as_text, counted
 from lakewright.engine.record import Record
 from lakewright.web import results, state, text
 from lakewright.web.launch import started
@@ -87,7 +87,7 @@ def _peek(source: str, table: str | None, afresh: bool = False) -> Record:
 
 def _profile(profile: TableProfile) -> None:
     columns = profile.columns
-    text.strong(f"{profile.name}: {'the first ' * profile.is_sample}{profile.row_count:,} rows")
+    text.strong(f"{profile.name}: {'the first ' * profile.is_sample}{counted(profile.row_count)}")
     results.grid(
         column=[c.name for c in columns],
         type=[c.type for c in columns],

@@ -31,7 +31,7 @@ from lakewright.agents.queries.evidence import Evidence, gather
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
 from lakewright.core.errors import LakewrightError
-from lakewright.engine.record import Turn
+from lakewright.engine.entries import Turn
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
 

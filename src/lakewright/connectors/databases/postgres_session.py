@@ -1,0 +1,171 @@
+"""One PostgreSQL transaction."""
+
+from __future__ import annotations
+
+import math
+import select
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types as t
+
+from lakewright.connectors.databases import postgres_binary as binary
+from lakewright.connectors.databases import postgres_values as values
+from lakewright.connectors.databases.publishing import (
+    STATE_TABLE,
+    holds,
+)
+from lakewright.connectors.protocol import ignore
+from lakewright.core.duck import Deadline
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import quote
+from lakewright.core.rows import Batches, Rows
+from lakewright.core.totals import Totals
+
+NAME_BYTES = 63
+
+
+class PostgresSession:
+    def __init__(self, connection: values.Connection) -> None:
+        self.connection = connection
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        cursor = self.connection.execute(sql, params or None)
+        return cursor.fetchall() if cursor.description else []
+
+    def stop_after(self, deadline: Deadline) -> None:
+        """The server stops a query by itself even if this process dies."""
+        self.execute(f"set local statement_timeout = '{math.ceil(deadline.seconds) + 2}s'")
+
+    def drop_superuser(self) -> None:
+        """A superuser can read the server's files even in a read-only session."""
+        if self.execute("show is_superuser") == [("on",)]:
+            ((schemas,),) = self.execute("select current_schemas(false)::text[]")
+            self.execute(f"set local search_path = {', '.join(map(quote, schemas or ['public']))}")
+            self.execute("set local row_security = off")  # an error, and not silently fewer rows
+            self.execute("set local role pg_read_all_data")
+
+    def name(self, table: str) -> str:
+        parts = [part.strip('"') for part in table.split(".", 1)]
+        if any(len(part.encode()) > NAME_BYTES for part in parts):
+            message = f"PostgreSQL names hold {NAME_BYTES} bytes. Shorten '{table}'."
+            raise LakewrightError("bad_table_name", message)
+        return ".".join(map(quote, parts))
+
+    def exists(self, table: str) -> bool:
+        return self._exists(self.name(table))
+
+    def declared(self, table: str) -> dict[str, str]:
+        return self._declared(self.name(table))
+
+    def _declared(self, name: str) -> dict[str, str]:
+        query = """select attname, format_type(atttypid, atttypmod) from pg_attribute
+            where attrelid = %s::regclass and attnum > 0 and not attisdropped order by attnum"""
+        return dict(self.execute(query, [name]))
+
+    def schema(self, table: str) -> pa.Schema:
+        return values.selection(self.connection, f"(table {self.name(table)})", ignore).schema
+
+    def lock(self, table: str) -> None:
+        self._advisory_lock(table.split(".", 1)[-1])
+        may_lock = "select has_table_privilege(%s, 'update, delete, truncate')"
+        if self.exists(table) and self.execute(may_lock, [self.name(table)])[0][0]:
+            self.execute(f"lock table {self.name(table)} in share row exclusive mode")
+
+    def declare(self, column: str, rows: Rows) -> str:
+        return values.declared_type(rows.schema.field(column).type)
+
+    def create(self, table: str, definitions: str) -> None:
+        if "." in table:
+            schema = self.name(table.split(".", 1)[0])
+            if self.execute("select to_regnamespace(%s)", [schema]) == [(None,)]:
+                self._advisory_lock(STATE_TABLE)
+                self.execute(f"create schema if not exists {schema}")
+        self.execute(f"create table {self.name(table)} ({definitions})")
+
+    def reset(self, table: str, rows: Rows) -> None:
+        name, existing, now = self.name(table), self.schema(table), self.declared(table)
+        cascades = self.execute(
+            "select conrelid::regclass::text from pg_constraint where confrelid = %s::regclass "
+            "and conrelid != confrelid and confdeltype not in ('a', 'r')",
+            [name],
+        )
+        if cascades:
+            raise LakewrightError(
+                "replace_would_cascade",
+                f"Replacing '{table}' would also change {cascades[0][0]}, through a foreign key "
+                "with an ON DELETE action. Use mode: merge, which deletes nothing.",
+            )
+        # TRUNCATE would block readers, and show an empty table to those with older snapshots.
+        self.execute(f"delete from {name}")
+        changes = [f"drop {quote(c)}" for c in existing.names if c not in rows.schema.names]
+        for field in rows.schema:
+            declared = self.declare(field.name, rows)
+            if field.name not in existing.names:
+                changes.append(f"add {quote(field.name)} {declared}")
+            elif not holds(existing.field(field.name), field.type) and now[field.name] != declared:
+                changes.append(f"alter {quote(field.name)} type {declared} using null")
+        if changes:
+            self.execute(f"alter table {name} {', '.join(changes)}")
+
+    def insert(self, name: str, rows: Rows) -> None:
+        columns = ", ".join(map(quote, rows.schema.names))
+        is_binary = binary.can_encode(rows.schema, self._declared(name))
+        statement = f"copy {name} ({columns}) from stdin {'binary' if is_binary else 'csv'}"
+        with self.connection.cursor().copy(statement) as copy:
+            for data in (
+                binary.encoded(rows) if is_binary else map(values.copy_lines, rows.batches())
+            ):
+                copy.write(data)
+                while self.connection.pgconn.flush():  # or libpq would hold the whole table
+                    select.select([], [self.connection.fileno()], [], 1)
+
+    def totals(self, query: str, schema: pa.Schema) -> Totals:
+        found = values.server_totals(self.connection, query)
+        # Numbers too long for a decimal travel as text, whose total is its length.
+        described = self.connection.execute(f"{query} limit 0").description or []
+        for column, kind in zip(described, schema.types, strict=True):
+            if column.type_display.startswith("numeric") and not t.is_decimal(kind):
+                found.pop((column.name, "total"), None)
+        return found
+
+    def select(self, query: str, schema: pa.Schema) -> Batches:
+        selected = values.selection(self.connection, f"({query})", ignore)
+        return binary.copy_out(self.connection, selected)
+
+    def stored_state(self, table: str) -> str | None:
+        if not self._exists(states := self._state_table(table)):
+            return None
+        query = f"select state from {states.replace('%', '%%')} where relation = %s::regclass"
+        found = self.execute(query, [self.name(table)])
+        return found[0][0] if found else None
+
+    def store_state(self, table: str, state: str) -> None:
+        # A regclass follows its table through renames and pg_dump, and dangles once it is dropped.
+        if not self._exists(states := self._state_table(table)):
+            self._advisory_lock(STATE_TABLE)
+            self.execute(
+                f"create table if not exists {states} (relation regclass primary key, state text)"
+            )
+        self.execute(
+            f"insert into {states.replace('%', '%%')} values (%s::regclass, %s) "
+            "on conflict (relation) do update set state = excluded.state",
+            [self.name(table), state],
+        )
+
+    def finish(self) -> Callable[[], None]:
+        self.execute("set constraints all immediate")
+        return self.connection.commit
+
+    def _exists(self, name: str) -> bool:
+        return self.execute("select to_regclass(%s)", [name]) != [(None,)]
+
+    def _state_table(self, table: str) -> str:
+        query = "select relnamespace::regnamespace::text from pg_class where oid = %s::regclass"
+        return f"{self.execute(query, [self.name(table)])[0][0]}.{STATE_TABLE}"
+
+    def _advisory_lock(self, name: str) -> None:
+        self.execute("select pg_advisory_xact_lock(hashtext('lakewright'), hashtext(%s))", [name])
+        # Waiting for an advisory lock does not refresh the catalog caches; locking a table does.
+        self.execute("select from pg_class limit 0")

@@ -1,0 +1,102 @@
+"""The checker's rules about what is written, and where."""
+
+from __future__ import annotations
+
+from lakewright.connectors import holds_tables, open_destination, target_table
+from lakewright.connectors.databases.publishing import STATE_TABLE
+from lakewright.connectors.files.picture import Picture
+from lakewright.core.locations import locate
+from lakewright.operators.chart import Chart
+from lakewright.operators.extract import Extract
+from lakewright.operators.load import Load
+from lakewright.operators.many import is_pattern
+from lakewright.plan.policy import require_any_writable, require_writable
+from lakewright.plan.review import Review, plain_table
+
+
+def destinations_can_be_written(review: Review) -> None:
+    taken: dict[tuple[str, str], str] = {}
+    for load in review.plan.loads:
+        with review.blaming(load):
+            location = review.locate(load.place)
+            destination = open_destination(location)
+            is_chart = isinstance(review.plan.step(load.needs[0]), Chart) and load.mode == "replace"
+            if isinstance(destination, Picture) and not is_chart:
+                message = f"{location} can only be replaced with a picture. Give it a chart step as its input."
+                review.fault("not_a_destination", load, message)
+            if load.schema_ and not getattr(destination, "has_schemas", False):
+                fix = f"Name the `table` with a prefix instead, as in {load.schema_}_*."
+                review.fault("no_schemas", load, f"{location} has no schemas. {fix}")
+            if review.plan.has_members(load):
+                if not holds_tables(destination):
+                    message = f"{location} holds one table, and there are many. Load a database."
+                    review.fault("one_table_only", load, message)
+                continue  # their names are compared when they are known
+            table = plain_table(load.place.table or "") if holds_tables(destination) else ""
+            if destination.in_place and table.split(".")[-1] in ("", "*", STATE_TABLE):
+                review.fault("missing_table", load, f"Name the `table` to write in {location}.")
+            target = (location.url, table)
+            if (other := taken.setdefault(target, load.id)) != load.id:
+                message = f"'{other}' also writes {load.place}. Combine their rows with append."
+                review.fault("repeated_target", load, message)
+
+
+def loads_suit_their_input(review: Review) -> None:
+    for load in review.plan.loads:
+        if review.plan.has_members(load):
+            if load.table and not is_pattern(load.table):
+                fix = "Put a * in `table` for each one's name, or remove it."
+                review.fault("bad_step", load, f"Its input is many tables. {fix}")
+        elif load.mode == "merge" and not load.key:
+            message = "mode: merge needs a `key`. List the columns that identify a row."
+            review.fault("bad_step", load, message)
+        elif load.overrides:
+            review.fault("bad_step", load, "`overrides` is for an input of many tables. Remove it.")
+
+
+def writes_are_allowed(review: Review) -> None:
+    for load in review.plan.loads:
+        with review.blaming(load):
+            # Where a write goes is known even if its password is not.
+            at = locate(
+                load.destination, review.plan.folder, review.settings, load.options, lenient=True
+            )
+            has_tables = holds_tables(open_destination(at))
+            table = target_table(at, load.place.table) if has_tables else None
+            if review.plan.has_members(load):  # each is looked at once its name is known
+                require_any_writable(at, review.settings)
+            else:
+                require_writable(at, table, review.settings)
+
+
+def cursor_rows_reach_one_incremental_load(review: Review) -> None:
+    """Anything else would take tonight's rows for the whole table."""
+    plan = review.plan
+    for extract in (step for step in plan.steps if isinstance(step, Extract) and step.has_cursor):
+        path, loads = plan.until_loads(extract.id), plan.loads_reached(extract.id)
+        if len(loads) != 1:
+            message = f"A cursor is kept by one load, and these rows reach {len(loads)}."
+            review.fault("cursor_misuse", extract, f"{message} Give each load its own extract.")
+        only_new = f"'{extract.id}' reads only new rows"
+        for step in path:
+            is_direct = isinstance(step, Load) and step.inputs == [extract.id]
+            if extract.is_many and not is_direct:
+                fix = "Load them first, and give this step one of the load's tables, as LOAD.TABLE."
+                review.fault("cursor_misuse", step, f"{only_new}. {fix}")
+            elif isinstance(step, Load):
+                if step.mark_deleted and not is_direct:
+                    fix = f"Make '{extract.id}' its input, and transform the rows after the load."
+                    review.fault(
+                        "cursor_misuse",
+                        step,
+                        f"`mark_deleted` compares the source's own keys. {fix}",
+                    )
+                elif step.mode == "replace" and not step.overrides:
+                    review.fault("cursor_misuse", step, f"{only_new}. Use mode: append or merge.")
+                elif extract.lookback is not None and step.mode != "merge" and not step.overrides:
+                    review.fault(
+                        "cursor_misuse", step, "A look-back rereads rows. Use mode: merge."
+                    )
+            elif not step.is_rowwise():
+                fix = "Load them first, and give this step the load as its input."
+                review.fault("cursor_misuse", step, f"{only_new}, and this step needs all. {fix}")

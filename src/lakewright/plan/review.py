@@ -1,0 +1,44 @@
+"""What the checker's rules work with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from lakewright.core import secrets
+from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.locations import Location, locate
+from lakewright.core.settings import Settings
+from lakewright.operators.load import Load
+from lakewright.operators.step import Place, Step
+from lakewright.plan.plan import Plan
+
+
+@dataclass
+class Review:
+    plan: Plan
+    settings: Settings
+    problems: list[Notice] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+
+    def fault(self, code: str, step: Step | None, message: str) -> None:
+        self.problems.append(Notice(code, step.id if step else None, secrets.redact(message)))
+
+    @contextmanager
+    def blaming(self, step: Step) -> Iterator[None]:
+        try:
+            yield
+        except LakewrightError as error:
+            self.fault(error.code, step, error.message)
+
+    def locate(self, place: Place) -> Location:
+        return locate(place.location, self.plan.folder, self.settings, place.options)
+
+
+def plain_table(table: str) -> str:
+    return table.lower().removeprefix("public.").removeprefix("main.")
+
+
+def places(step: Step) -> list[Place]:
+    return [*step.reads(), *([step.place] if isinstance(step, Load) else [])]
