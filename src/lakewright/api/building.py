@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.agent import Ask, Builder
 from lakewright.agents.build.assemble import Assembly
+from lakewright.agents.build.discovery import AIDS
 from lakewright.agents.build.spec import Spec
 from lakewright.agents.build.spec_file import read_spec
 from lakewright.agents.build.workspace import Workspace
@@ -54,6 +55,7 @@ def build(
     allow_unconfined: bool = False,
     model: str | Model | None = None,
     share: str | None = None,
+    aids: Collection[str] = AIDS,
     continue_: str | None = None,
     env: str | None = None,
     max_rows: int | None = None,
@@ -65,7 +67,8 @@ def build(
 
     Questions take their answers from ``answers``, then from ``ask``; with neither, ``NeedsInput``
     is raised, and ``continue_`` with its record's ``run_id`` takes the conversation up again.
-    With ``from_``, the request is a change to that saved plan.
+    With ``from_``, the request is a change to that saved plan. ``aids`` is for measuring what
+    the shipped examples and tools contribute.
     """
     require_known_verification(verify)
     if not (request.strip() or spec or continue_):
@@ -113,6 +116,7 @@ def build(
             change_plan(talk, turns[1:], record, settings, chat, Path(scratch), how, ask, judge)
             return record
         workspace = Workspace(talk.folder, settings, Path(scratch), progress, allow_unconfined)
+        workspace.discovery.aids = aids
         _add_given(talk, spec, sources, workspace, record)
         talk.given |= {"picture": os.fspath(chart), "chart": request or "chart"} if chart else {}
         builder = Builder(

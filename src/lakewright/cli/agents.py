@@ -1,4 +1,4 @@
-"""The commands that start from plain language, and the one that scores them."""
+"""The commands that start from plain language."""
 
 from __future__ import annotations
 
@@ -207,54 +207,8 @@ def notebook(
         terminal.show(record)
 
 
-def evaluate(
-    kind: Annotated[str, Argument(metavar="KIND", help="sql, labels or notebooks.")],
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder with tasks.jsonl.")],
-    sample: Annotated[
-        int | None,
-        Option(min=0, metavar="N", help="This many questions or notebooks, or rows of each task."),
-    ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Which sample.")] = 0,
-    planner: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A planner, or plain. Give several to compare them."),
-    ] = None,
-    setting: Annotated[
-        list[str] | None,
-        Option(metavar="default|plain", help="For notebooks. Give both to compare them."),
-    ] = None,
-    unanswerable: Annotated[
-        int | None,
-        Option(
-            min=0, metavar="N", help="This many such questions too; by default a fifth of --sample."
-        ),
-    ] = None,
-    journal: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep each score here, and resume from it.")
-    ] = None,
-    model: o.Model = None,
-    as_json: o.Json = False,
-) -> None:
-    """Score a model on tasks that have gold answers."""
-    with o.terminal(as_json) as terminal:
-        record = lakewright.evaluate(
-            kind,
-            folder,
-            sample=sample,
-            seed=seed,
-            planners=o.listed(planner),
-            settings=o.listed(setting),
-            unanswerable=unanswerable,
-            journal=journal,
-            model=model,
-            progress=terminal.progress,
-        )
-        terminal.show(record)
-
-
 COMMANDS: dict[str, Callable[..., None]] = {
     "build": build,
     "ask": ask,
     "notebook": notebook,
-    "eval": evaluate,
 }

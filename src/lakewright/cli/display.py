@@ -46,6 +46,9 @@ def report(
     yield from map(_profile, record.tables)
     if record.text:
         yield _plain(record.text.rstrip())
+    elif record.metrics and record.result:
+        yield from _figures(record.result)
+        return
     elif record.result and record.command in ("tools", "audit"):
         yield _grid(
             record.result.columns, record.result.rows[: _ROWS if max_rows is None else max_rows]
@@ -53,6 +56,14 @@ def report(
         return
     if record.result and (ran or not record.previews):
         yield Rows(record.result, _ROWS if max_rows is None else max_rows)
+
+
+def _figures(result: Result) -> Iterator[Table]:
+    """Turned on their side, since there are more measures than things measured."""
+    for start in range(0, len(result.rows), 6):
+        columns = zip(result.columns, *result.rows[start : start + 6], strict=True)
+        header, *lines = (["" if v is None else str(v) for v in line] for line in columns)
+        yield _grid(header, [line for line in lines if any(line[1:])])
 
 
 def cell(number: int, made: CellRecord, max_rows: int | None) -> Group:
@@ -304,7 +315,7 @@ def _grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     table = _table()
     for header in headers:
         numeric = header in ("rows", "seconds", "nulls", "distinct")
-        table.add_column(header, justify="right" if numeric else "left", overflow="fold")
+        table.add_column(_plain(header), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_plain, row))
     return table

@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 import lakewright
-from lakewright.cli import agents, clusters, serving
+from lakewright.cli import agents, clusters, scoring, serving
 from lakewright.cli import options as o
 
 app = typer.Typer(
@@ -41,7 +41,7 @@ def about(
     """Turn plain language into data work that you can read, check and run again."""
 
 
-for name, command in agents.COMMANDS.items():
+for name, command in (agents.COMMANDS | {"eval": scoring.evaluate}).items():
     app.command(name)(command)
 
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from lakewright.api.plans import run
 from lakewright.core.errors import LakewrightError
+from lakewright.evaluation.measures import accuracy
 from lakewright.evaluation.tasks import Score, Setup
 
 
@@ -38,7 +39,8 @@ def evaluate_labels(setup: Setup) -> list[dict[str, Any]]:
         {
             "task": score["task"],
             "rows": score["rows"],
-            "accuracy": round(score["right"] / score["rows"], 4) if score["rows"] else None,
+            **accuracy(score["right"], score["rows"]),
+            "rows_per_second": round(score["rows"] / score["seconds"], 2),
             "calls": score["calls"],
             "seconds": round(score["seconds"], 1),
         }

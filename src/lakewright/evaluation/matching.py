@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
@@ -68,3 +71,53 @@ def _cell(value: Any) -> Any:
     except (TypeError, ValueError):
         return value if value is None else str(value)
     return number if math.isfinite(number) else str(number)
+
+
+def wrong_columns(
+    names: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    gold_names: Sequence[str],
+    gold: Sequence[Sequence[Any]],
+) -> list[str]:
+    """ELT-Bench's rule: each gold column is there by name, and equal once the rows are sorted, with
+    numbers within 1%. If each is right alone and they are paired wrongly, all are wrong."""
+    at = {name.lower(): position for position, name in enumerate(names)}
+    if len(rows) != len(gold):
+        return list(gold_names)
+
+    def differ(wanted: Sequence[str]) -> bool:
+        ours = ([_loose(row[at[name.lower()]]) for name in wanted] for row in rows)
+        theirs = ([_loose(row[gold_names.index(name)]) for name in wanted] for row in gold)
+        pairs = zip(sorted(ours, key=_place), sorted(theirs, key=_place), strict=True)
+        return not all(
+            _is_near(a, b) for one, other in pairs for a, b in zip(one, other, strict=True)
+        )
+
+    alone = [name for name in gold_names if name.lower() not in at or differ([name])]
+    return alone or list(gold_names) * differ(gold_names)
+
+
+def _loose(value: Any) -> Any:
+    """A CSV cannot tell NULL from empty text, or say how a time or a truth was spelt."""
+    if not isinstance(value, str):
+        return _cell(value)
+    if re.match(r"\d{4}-\d\d-\d\d", value):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(value)
+            return (
+                (moment.astimezone(UTC) if moment.tzinfo else moment)
+                .replace(tzinfo=None)
+                .isoformat()
+            )
+    return _cell({"": None, "true": 1, "false": 0}.get(value.lower(), value))
+
+
+def _place(row: list[Any]) -> tuple[list[str], list[float]]:
+    """By what must be equal first, and only then by the numbers, which may be a little off."""
+    numbers = [float(f"{cell:.9g}") for cell in row if isinstance(cell, float)]
+    return ["" if isinstance(cell, float) else repr(cell) for cell in row], numbers
+
+
+def _is_near(a: Any, b: Any) -> bool:
+    are_numbers = isinstance(a, float) and isinstance(b, float)
+    return math.isclose(a, b, rel_tol=0.01, abs_tol=1e-9) if are_numbers else bool(a == b)

@@ -14,12 +14,15 @@ from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
 from lakewright.engine.history import recording
 from lakewright.engine.record import Record
+from lakewright.evaluation.elt import evaluate_elt, evaluate_stability
 from lakewright.evaluation.labels import evaluate_labels
+from lakewright.evaluation.outputs import write_outputs
 from lakewright.evaluation.sql import evaluate_sql
 from lakewright.evaluation.tasks import Setup
 from lakewright.models import choose_model
 
-KINDS = ("sql", "labels", "notebooks")
+KINDS = ("elt", "stability", "sql", "notebooks", "labels")
+_BUILDS = 5
 
 
 def evaluate(
@@ -31,7 +34,13 @@ def evaluate(
     planners: Sequence[str] = (),
     settings: Sequence[str] = (),
     unanswerable: int | None = None,
+    repeats: int | None = None,
+    rounds: Sequence[int] = (),
+    iterations: Sequence[int] = (),
+    spread: Sequence[str] = (),
     model: ModelLike = None,
+    judge: ModelLike = None,
+    out: PathLike | None = None,
     journal: PathLike | None = None,
     progress: Progress = silent,
 ) -> Record:
@@ -55,21 +64,30 @@ def evaluate(
             chosen.name,
             Path(journal) if journal else None,
             progress,
+            judge,
         )
+        named = list(dict.fromkeys(settings)) or ["default"]
         if kind == "sql":
-            rows = evaluate_sql(setup, list(dict.fromkeys(planners)) or ["auto"], unanswerable)
+            rows = evaluate_sql(
+                setup, list(dict.fromkeys(planners)) or ["auto"], unanswerable, repeats or 1, spread
+            )
         elif kind == "notebooks":
             from lakewright.evaluation.notebooks import evaluate_notebooks
 
-            rows = evaluate_notebooks(setup, list(dict.fromkeys(settings)) or ["default"])
+            rows = evaluate_notebooks(setup, named, rounds, iterations)
+        elif kind == "elt":
+            rows = evaluate_elt(setup, named)
+        elif kind == "stability":
+            rows = evaluate_stability(setup, repeats or _BUILDS)
         else:
             rows = evaluate_labels(setup)
         record.metrics = {
             "kind": kind,
             "model": chosen.name,
             "seed": seed,
-            **rows[0],
+            **next(iter(rows), {}),
             "table": rows,
         }
         record.show(pa.Table.from_pylist(rows), len(rows))
+        record.exports += write_outputs(record.metrics, Path(out)) if out and rows else []
     return record

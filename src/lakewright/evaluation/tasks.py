@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,14 +12,16 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from lakewright.api.chats import ModelLike
-from lakewright.core.errors import LakewrightError
+from lakewright.core.errors import LakewrightError, ModelError, UsageError, suggest
 from lakewright.core.progress import Progress
 from lakewright.core.settings import explain
+from lakewright.engine.record import Record
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 Score = dict[str, Any]
 JOURNAL_VERSION = 1
+_THE_TASKS_FAULT = ("bad_reply", "reply_cut_off", "prompt_too_long", "model_limit")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Setup:
     model_name: str
     journal: Path | None
     progress: Progress
+    judge: ModelLike = None
 
     def tasks(self, shape: type[M]) -> list[M]:
         path, found = self.folder / "tasks.jsonl", []
@@ -43,6 +46,8 @@ class Setup:
                 raise LakewrightError(
                     "bad_task", f"{path}, line {number}: {explain(error, shape)}"
                 ) from None
+        if not found:
+            raise LakewrightError("bad_task", f"{path} holds no tasks. Write one to a line.")
         return found
 
     def drawn(self, items: Sequence[T], count: int | None) -> list[T]:
@@ -56,7 +61,7 @@ class Setup:
             self.journal.read_text().splitlines() if self.journal and self.journal.exists() else []
         )
         for entry in (json.loads(line) for line in lines if line.endswith("}")):
-            if key.items() <= entry.items():
+            if all(entry.get(name) == value for name, value in key.items()):
                 return dict(entry)
         entry = key | score()
         if self.journal:
@@ -66,5 +71,18 @@ class Setup:
         return entry
 
 
-def mean(scores: Sequence[Score], key: str) -> float | None:
-    return round(sum(score[key] for score in scores) / len(scores), 4) if scores else None
+def attempted(call: Callable[[], Record]) -> Record:
+    """A failure of the task is a result. One of the set-up, such as a wrong key, ends the evaluation."""
+    try:
+        return call()
+    except LakewrightError as error:
+        if isinstance(error, UsageError | ModelError) and error.code not in _THE_TASKS_FAULT:
+            raise
+        record: Record = error.record
+        return record
+
+
+def require_known(names: Sequence[str], known: Collection[str]) -> None:
+    for name in (name for name in names if name not in known):
+        hint = suggest(name, known, "settings")
+        raise UsageError("unknown_setting", f"There is no setting '{name}'. {hint}")

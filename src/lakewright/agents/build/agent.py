@@ -83,8 +83,7 @@ class Builder:
             self.assembly = assembly = Assembly(
                 spec, self.workspace, said, self.chat, self.briefing
             )
-            for target in spec.targets:
-                assembly.add(target)
+            assembly.add_all()
             verdict = self._validate(assembly)
             if verdict.verdict != "repair":
                 break

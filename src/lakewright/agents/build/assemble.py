@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.drafts import Writing, is_plain_copy
 from lakewright.agents.build.drawing import write_by_drawing
+from lakewright.agents.build.inspecting import mostly_null
 from lakewright.agents.build.repairing import write_by_repairing
 from lakewright.agents.build.replicating import grouped
 from lakewright.agents.build.spec import Spec, Target
@@ -16,7 +17,7 @@ from lakewright.agents.queries.doubts import SERIOUS
 from lakewright.catalog.links import Table
 from lakewright.catalog.words import rank, words
 from lakewright.connectors.filesets import are_files
-from lakewright.core.errors import Notice
+from lakewright.core.errors import LakewrightError, Notice
 from lakewright.engine.entries import Drawn
 from lakewright.models.chat import Chat
 from lakewright.operators.chart import Chart
@@ -39,6 +40,21 @@ class Assembly:
     loads: dict[str, str] = field(default_factory=dict)  # load -> the step whose rows it takes
     chart: Drawn | None = None
     _built: list[Table] = field(default_factory=list)
+
+    def add_all(self) -> None:
+        """A table that cannot be written does not keep the others from being."""
+        failures = []
+        for target in self.spec.targets:
+            try:
+                self.add(target)
+            except LakewrightError as error:
+                if error.code != "transformation_failed":
+                    raise
+                failures.append(error)
+        if others := ", ".join(str(error.step) for error in failures[1:]):
+            failures[0].message += f"\nThese failed too: {others}."
+        if failures:
+            raise failures[0]
 
     def add(self, target: Target) -> None:
         workspace, key = self.workspace, list[str]()
@@ -134,6 +150,9 @@ class Assembly:
             return step.inputs[0], draft.key
         step.description = " ".join(filter(None, [target.instruction, step.description])) or None
         self._built.append(self.workspace.add(step))
+        if target.columns and (empty := mostly_null(self._built[-1].rows)):
+            message = f"These are NULL in nine rows of ten or more: {', '.join(empty)}."
+            self.warnings.append(Notice("mostly_null", step.id, message))
         return step.id, draft.key
 
     def _tables(self, target: Target) -> list[Table]:

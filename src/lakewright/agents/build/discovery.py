@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from lakewright.operators import operator, operator_names, specification
 from lakewright.operators.step import Step
 from lakewright.sandbox.tools import Library, Tool
 
+AIDS = ("examples", "tools")
 # A model is never offered those that read or write a location. The rest of ours are plain SQL.
 _NOT_OFFERED = {"extract", "load", "sql", "filter", "join", "append", "count", "tool", "chart"}
 _NOT_OFFERED |= {"llm_rows"}  # a trial of it would cost a call for every row
@@ -39,9 +41,10 @@ def tool_examples() -> list[ToolExample]:
 class Discovery:
     library: Library
     retriever: Retriever
+    aids: Collection[str] = AIDS
 
     def tools(self, request: str, count: int) -> list[tuple[Tool, float]]:
-        known = self.library.all()
+        known = self.library.all() if "tools" in self.aids else []
         hits = self.retriever.search(
             request, [f"{t.name.replace('_', ' ')}: {t.description}" for t in known], count
         )
@@ -57,6 +60,7 @@ class Discovery:
     def pipelines(self, request: str, count: int) -> list[Example]:
         # Those that only select * show a small model that code has stacked its tables already.
         known = [e for e in examples() if not re.fullmatch(r"SELECT \* FROM \w+;", e.query)]
+        known = known if "examples" in self.aids else []
         return [
             known[hit.position]
             for hit in self.retriever.search(request, [e.request for e in known], count)

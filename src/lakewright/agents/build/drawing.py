@@ -84,7 +84,8 @@ def _as_it_is(table: Table) -> Draft:
 def _query(writing: Writing, view: View, evidence: Evidence, subjects: list[str]) -> Draft:
     target = writing.target
     wanted = library.features(view.text, evidence.columns, evidence.values, subjects)
-    examples = library.similar(wanted, 7, several_tables=len(view.tables) > 1)
+    count = 7 * ("examples" in writing.workspace.discovery.aids)
+    examples = library.similar(wanted, count, several_tables=len(view.tables) > 1)
 
     drafts: list[tuple[Draft, str]] = []
     misread: set[str] = set()  # shown a column's values unasked, the model filters by them

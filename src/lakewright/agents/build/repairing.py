@@ -6,15 +6,12 @@ from itertools import islice
 
 from lakewright.agents.build.blocks import try_reply
 from lakewright.agents.build.drafts import Draft, Writing
+from lakewright.agents.build.inspecting import second_look
 from lakewright.agents.build.prompts import render
-from lakewright.agents.build.workspace import Workspace
-from lakewright.agents.queries.doubts import SERIOUS, Doubt
 from lakewright.catalog.links import overlaps
 from lakewright.core.errors import LakewrightError, NeedsInput
-from lakewright.core.rows import Rows
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
-from lakewright.operators.check import Check
 from lakewright.operators.sql import Sql
 
 REPAIRS = 3
@@ -38,11 +35,11 @@ def write_by_repairing(writing: Writing) -> Draft:
                 raise
             failure, fault = error, writing.briefing.error(error)
         else:
-            _second_look(draft, rows, writing.workspace)
+            second_look(draft, rows, writing.workspace)
             if not draft.doubts or (kept and kept[0].doubts == draft.doubts):
                 return draft
             kept, found = (draft, reply), " and ".join(doubt.reason for doubt in draft.doubts)
-            fault = f"The query ran, but {found}. Check its joins and filters; repeat it if it is right."
+            fault = f"The query ran, but {found}. Correct that, or repeat the query if it is meant."
         history += [
             Message("assistant", reply),
             Message("user", f"{fault}\nReply in the same form."),
@@ -52,19 +49,6 @@ def write_by_repairing(writing: Writing) -> Draft:
         try_reply(kept[1], writing)  # for the steps before its query
         return kept[0]
     raise writing.gave_up(unfenced(reply), failure)
-
-
-def _second_look(draft: Draft, rows: Rows, workspace: Workspace) -> None:
-    """Note what is odd about a query that ran. The model may stand by it, and the user is told."""
-    if draft.key:
-        try:
-            workspace.attempt(Check(id="_key", inputs=[draft.step.id], unique=draft.key))
-        except LakewrightError:
-            reason = f"({', '.join(draft.key)}) is not a unique key of the result"
-            draft.doubts.append(Doubt(SERIOUS, reason))
-            draft.key = []
-    if not rows.count and not any(map(workspace.is_partial, draft.step.inputs)):
-        draft.doubts.append(Doubt(SERIOUS, "the result is empty"))
 
 
 def _prompt(writing: Writing) -> list[Message]:
