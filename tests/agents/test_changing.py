@@ -78,6 +78,16 @@ def test_a_small_model_is_drawn_from_again_while_its_change_is_in_doubt():
     assert Path("shop.yaml").read_text() == PLAN
 
 
+def test_a_small_models_invented_join_is_dropped_and_its_dates_are_spelt_for_it():
+    reply = "select city, s.status, sum(amount) as revenue from orders join statuses s on s.id = orders.id group by all"
+    record = change("break revenue down by status", Scripted(reply))
+    assert record.change.tables["save"].columns_added == ["status"]
+    assert (
+        rewriting._with_iso_dates("from 3 May 2024 to June 1st, 2025")
+        == "from 2024-05-03 to 2025-06-01"
+    )
+
+
 def test_when_two_steps_could_be_meant_the_user_is_asked():
     asked = failure(change, "leave out Rome", Scripted())
     assert (asked.status, asked.code) == ("needs_input", "which_step")

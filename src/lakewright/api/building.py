@@ -175,7 +175,7 @@ def _build(builder: Builder, record: Record, plan_file: Path | None) -> Assembly
             kept = record.folder / "partial.yaml"
             save_plan(done.plan(_name(done, builder, plan_file)), kept)
             record.files.append(str(kept))
-            error.message += f"\nThe tables finished so far are a plan of their own: {kept}"
+            error.message += f"\nThe finished tables are a plan of their own: {kept}"
         raise
 
 

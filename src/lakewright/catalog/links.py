@@ -116,6 +116,8 @@ def overlaps(tables: Sequence[Table]) -> Iterator[str]:
                 owns = b.distinct == parent.profile.row_count or words(b.name) == ["id"]
                 if is_key and owns and _likeness(child, a, parent, b, ()) >= 2:
                     shared = _shared(connection, child.id, a.name, parent.id, b.name)
+                    if not shared and a.name == b.name and a.distinct == child.profile.row_count:
+                        continue  # each table's own row id
                     yield (
                         f"{child.id}.{a.name}: {shared:,} of its {a.distinct:,} values are in "
                         f"{parent.id}.{b.name}"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import graphlib
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import pairwise
+from math import inf
+from statistics import fmean
 
 from lakewright.core.rows import step_of
 from lakewright.core.values import counted
@@ -20,39 +22,67 @@ _COLOURS = {  # fill, edge
 }
 
 
+Point = tuple[int, int]
+
+
 def graph_svg(steps: Sequence[StepRecord], chosen: str | None = None) -> str:
     """Each node is a ``g`` whose ``data-step`` is its id."""
     ids = {step.id for step in steps}
-    needs = {step.id: [n for n in map(step_of, step.inputs) if n in ids] for step in steps}
-    depth: dict[str, int] = {}
-    try:
-        for name in graphlib.TopologicalSorter(needs).static_order():
-            depth[name] = max((depth[need] + 1 for need in needs[name]), default=0)
-    except graphlib.CycleError:  # a plan that was refused
-        depth = {name: position for position, name in enumerate(needs)}
-    taken: Counter[int] = Counter()
-    at = {}
-    for name in needs:
-        at[name] = (
-            3 + depth[name] * (_WIDTH + _GAP_X),
-            3 + taken[depth[name]] * (_HEIGHT + _GAP_Y),
-        )
-        taken[depth[name]] += 1
+    needs = {
+        step.id: [*dict.fromkeys(n for n in map(step_of, step.inputs) if n in ids)]
+        for step in steps
+    }
+    depth = _depths(needs)
+    # An edge that skips a column has a place of its own there, so that it passes behind no step.
+    routes = [
+        [
+            (need, depth[need]),
+            *((f"{need} >", d) for d in range(depth[need] + 1, depth[name])),
+            (name, depth[name]),
+        ]
+        for name in needs
+        for need in needs[name]
+        if depth[need] < depth[name]
+    ]
+    places = dict.fromkeys([*depth.items(), *(place for route in routes for place in route)])
+    at: dict[tuple[str, int], Point] = {}
+    for column in range(max(depth.values()) + 1):
+        heights = {
+            place: [at[a][1] for route in routes for a, b in pairwise(route) if b == place]
+            for place in places
+            if place[1] == column
+        }
+        for row, place in enumerate(sorted(heights, key=lambda p: fmean(heights[p] or [inf]))):
+            at[place] = (3 + column * (_WIDTH + _GAP_X), 3 + row * (_HEIGHT + _GAP_Y))
     width = max(x for x, _ in at.values()) + _WIDTH + 3
     height = max(y for _, y in at.values()) + _HEIGHT + 3
-    parts = [_edge(at[need], at[name]) for name in needs for need in needs[name]]
-    parts += [_node(step, *at[step.id], step.id == chosen) for step in steps]
+    parts = [_edge([at[place] for place in route]) for route in routes]
+    parts += [_node(step, *at[step.id, depth[step.id]], step.id == chosen) for step in steps]
     return (
         f'<svg viewBox="0 0 {width} {height}" font-family="sans-serif" '
         f'style="width:100%;max-width:{width}px;min-width:{width * 0.6:.0f}px">{"".join(parts)}</svg>'
     )
 
 
-def _edge(start: tuple[int, int], end: tuple[int, int]) -> str:
-    x, y, to_x, to_y = start[0] + _WIDTH, start[1] + _HEIGHT // 2, end[0], end[1] + _HEIGHT // 2
-    bend = to_x - _GAP_X // 2
-    line = f"M{x},{y} C{bend},{y} {bend},{to_y} {to_x},{to_y} m-6,-4 l6,4 l-6,4"
-    return f'<path d="{line}" fill="none" stroke="#94a3b8" stroke-width="1.5"/>'
+def _depths(needs: Mapping[str, list[str]]) -> dict[str, int]:
+    """A source stands just before its first reader."""
+    depth = dict.fromkeys(needs, 0)
+    try:
+        for name in graphlib.TopologicalSorter(needs).static_order():
+            depth[name] = max((depth[need] + 1 for need in needs[name]), default=0)
+    except graphlib.CycleError:  # a plan that was refused
+        return {name: position for position, name in enumerate(needs)}
+    for source in (name for name in needs if not needs[name]):
+        depth[source] = min((depth[name] - 1 for name in needs if source in needs[name]), default=0)
+    return depth
+
+
+def _edge(route: Sequence[Point]) -> str:
+    line = f"M{route[0][0] + _WIDTH},{route[0][1] + _HEIGHT // 2}"
+    for (_, top), (x, to_top) in pairwise(route):
+        y, to_y, bend = top + _HEIGHT // 2, to_top + _HEIGHT // 2, x - _GAP_X // 2
+        line += f" H{x - _GAP_X} C{bend},{y} {bend},{to_y} {x},{to_y}"
+    return f'<path d="{line} m-6,-4 l6,4 l-6,4" fill="none" stroke="#94a3b8" stroke-width="1.5"/>'
 
 
 def _node(step: StepRecord, x: int, y: int, is_chosen: bool) -> str:

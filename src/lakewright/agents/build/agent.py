@@ -120,7 +120,8 @@ class Builder:
             t.model_dump_json(include={"name", "instruction", "columns"}, exclude_defaults=True)
             for t in Spec.model_validate(self.conversation.given).targets
         ]
-        return review(plan, "\n".join([whole, *described]), found, self.workspace, self.chat)
+        said = "\n".join(filter(None, [whole, *described, assembly.spec.file_notes]))
+        return review(plan, said, found, self.workspace, self.chat)
 
 
 def _wants_password(question: Notice, answer: str) -> bool:

@@ -66,7 +66,7 @@ def _prompt(writing: Writing) -> list[Message]:
                 isinstance(step := writing.workspace.steps[table.id], Sql)
                 and len(step.query) < room // 4
             ):
-                text += f"\nIt is an earlier target, made by:\n{step.query}"
+                text += f"\nIt is an earlier target, which you may read. {step.description or ''}\n{step.query}"
             shown[table.id] = text + "\n"
             room -= len(text)
     tables = [

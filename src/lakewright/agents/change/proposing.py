@@ -118,7 +118,12 @@ def _prompt(before: Trial, said: str, chat: Chat, briefing: Briefing) -> list[Me
     data.pop("tools", None)
     plan = to_yaml(data).strip()
     room = chat.prompt_characters - len(plan) - len(said)
-    passing = {step.id for step in before.plan.steps if step.op == "check"}
+    # These only repeat their input.
+    passing = {
+        s.id
+        for s in before.plan.steps
+        if s.op == "check" or (isinstance(s, Load) and s.mode == "replace")
+    }
     names = [name for name in before.references() if name not in passing]
     read = {name for step in before.plan.steps for name in step.inputs}
     documents = [

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from dateutil import parser
 from sqlglot import exp
 
 from lakewright.agents.briefing import Briefing
@@ -94,6 +96,7 @@ def _evidence(step: Query, before: Trial, request: str) -> Evidence:
     """With the values that the request names in another form, as "refunds" does 'refunded'."""
     tables = [before.table(name) for name in step.inputs]
     subjects = [s.id for s in before.plan.steps]
+    request = _with_iso_dates(request)
     evidence = gather(request, tables, subjects, set())
     known = {word for name in (*subjects, *evidence.columns) for word in words(name)}
     said = set(words(request)) - STOP_WORDS - known
@@ -102,6 +105,18 @@ def _evidence(step: Query, before: Trial, request: str) -> Evidence:
             if words(value) and all(any(alike(a, b) for b in said) for a in words(value)):
                 evidence.values.setdefault(value, [column.name])
     return evidence
+
+
+def _with_iso_dates(request: str) -> str:
+    month = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+    day = r"\d\d?(?:st|nd|rd|th)?"
+
+    def respelt(date: re.Match[str]) -> str:
+        with suppress(ValueError):
+            return f"{parser.parse(date[0]):%Y-%m-%d}"
+        return date[0]
+
+    return re.sub(rf"(?i)\b(?:{day} {month}|{month} {day}),? \d{{4}}\b", respelt, request)
 
 
 def _mended(sql: str, evidence: Evidence) -> str:
@@ -168,6 +183,11 @@ def _doubts(
     }
     if evidence.says(_EXCLUDES) and equal & added & values:
         reasons.append("it keeps what was to be left out")
+    reasons += [
+        f"it does not use {day}"
+        for day in re.findall(r"\d{4}-\d\d-\d\d", text)
+        if not any(day in one for one in literals)
+    ]
     if not rows.count and (not was or was.count):
         reasons.append("its result is empty")
     doubts = [Doubt(SERIOUS, reason) for reason in reasons]
