@@ -67,6 +67,8 @@ NOT_PORTABLE = [
     "select id % 2 as n, count(*) from t group by n, id",
     "select id from t qualify row_number() over (order by id) = 1",
     "select id from t limit 9",
+    "select a.id, u.id from t a, t right join u on t_id = t.id",
+    "select amount from (t join u on t_id = t.id)",
 ]
 
 

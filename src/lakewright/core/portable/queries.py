@@ -67,13 +67,12 @@ def translate(sql: str, inputs: Mapping[str, pa.Schema], params: Mapping[str, An
         table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this.copy()))
         table.set("this", exp.to_identifier(f"{table.db}.{table.name}", quoted=True))
         table.set("db", None)
+    own = {name: (view_name(name), columns) for name, columns in tables.items()}
     try:
         schema: Any = {quote(t): {quote(c): "int" for c, _ in cs} for t, cs in tables.items()}
-        tree = qualify(tree, dialect="duckdb", schema=schema)
-    except SqlglotError:
-        raise not_portable("the way it names its columns") from None
-    own = {name: (view_name(name), columns) for name, columns in tables.items()}
-    return _Scope(own, {}).query(tree)[0]
+        return _Scope(own, {}).query(qualify(tree, dialect="duckdb", schema=schema))[0]
+    except (SqlglotError, KeyError):
+        raise not_portable("the way it names its tables and columns") from None
 
 
 def _constant(value: object) -> str:
@@ -148,7 +147,14 @@ class _Scope:
 
     def _select(self, node: exp.Select) -> tuple[str, Columns, _Scope]:
         scope, sql = self, ""
-        for part in filter(None, [node.args.get("from_"), *(node.args.get("joins") or [])]):
+        joins = node.args.get("joins") or []
+        if any(j.side in ("RIGHT", "FULL") for j in joins) and not all(
+            j.args.get("on") for j in joins
+        ):
+            raise not_portable(
+                "a comma beside an outer join"
+            )  # which binds first is lost in the tree
+        for part in filter(None, [node.args.get("from_"), *joins]):
             if only(part, "this", "on", "side", "kind").text("kind").upper() not in (
                 "",
                 "INNER",
