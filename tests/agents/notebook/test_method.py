@@ -229,6 +229,7 @@ def test_replies_are_read_in_any_form(reply):
         ("Total units.", "import pandas as pd\ndf = pd.read_csv('x.csv')\ndf['Unit'].sum()", [[7]]),
         ("Mean of everything.", "sales.mean()", [["units", 7 / 3]]),
         ("Select the south.", "sales = sales[sales['shop'] == 'south']", [["South", 2]]),
+        ("Total the units.", "books['units'].sum()", [[7]]),
         ("How many sales are of North?", "sales[sales.shop == 'North']", [[2]]),
         ("Add a column n of ones. Show that column.", "sales['n'] = 1", [[1], [1], [1]]),
     ],

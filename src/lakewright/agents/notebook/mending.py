@@ -15,6 +15,7 @@ CHANGES = (
     r"(?i)\b(?:add|create|set|change|replace|drop|delete|remove|rename|convert|fill|assign|append|update"
     r"|make|keep|clean|map|merge|join|concat\w*|insert|fix|store|save|call it|overwrite|transform|turn|parse)\b"
 )
+_STAND_INS = ("df", "data", "books")  # the last is the frame of the worked examples
 _REDUCTIONS = {"mean", "median", "sum", "std", "var", "min", "max", "corr", "quantile"}
 
 
@@ -47,7 +48,7 @@ def use_the_data_that_is_loaded(
     }
     for node in _names(tree):
         if node.id not in known and frames:
-            node.id = near(node.id, frames) or (frames[0] if node.id in ("df", "data") else node.id)
+            node.id = near(node.id, frames) or (frames[0] if node.id in _STAND_INS else node.id)
 
 
 def spell_names_as_they_are(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
