@@ -233,7 +233,7 @@ EXITS = {
     "xlsx": "workbooks.package._sheet",
     "sqlite": "databases.sqlite._Session.insert",
     "duckdb": "databases.duckdb._Session.insert",
-    "postgresql": "databases.postgres._Session.insert",
+    "postgresql": "databases.postgres_session.PostgresSession.insert",
     "mysql": "databases.mysql_values.inserts",
     "mongodb": "mongodb.values.to_documents",
     "dlt": "databases.warehouse_link.Link.carry",

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.model
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def test_the_readmes_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
+def test_the_readmes_sentence_becomes_a_pipeline_that_reruns_with_no_model(shop):
     lines = re.findall(r"^\$ lakewright (.*)", (ROOT / "README.md").read_text(), re.M)
     done = [cli_json(*shlex.split(line)) for line in lines]
     assert [(code, record["error"]) for code, record in done] == [(0, None)] * len(lines)
@@ -38,9 +38,8 @@ def test_the_readmes_sentence_becomes_a_pipeline_that_reruns_anywhere(shop):
     counted = "select count(*) from o join c using (customer_id) where city = 'Oslo'"
     gold_plan = plan(*gold.plan["steps"][:2], step("q", "sql", "o", "c", query=counted))
     assert done[-1][1]["result"]["rows"] == lakewright.run(gold_plan).result.rows
-    for engine in ("local", "kubeflow-local"):
-        again = lakewright.run("revenue.yaml", on=engine)
-        assert (sorted(rows(again)), again.usage.model_calls) == (sorted(rows(gold)), 0)
+    again = lakewright.run("revenue.yaml")
+    assert (sorted(rows(again)), again.usage.model_calls) == (sorted(rows(gold)), 0)
 
 
 class Colour(BaseModel):

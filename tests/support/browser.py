@@ -25,7 +25,10 @@ def chromium():
         program = servers.program(
             "chromium", debian="--no-install-recommends chromium fonts-dejavu-core"
         )
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield browser.new_context(
+            viewport={"width": 1300, "height": 1500}
+        )  # one cache for all pages
 
 
 @contextlib.contextmanager

@@ -41,7 +41,7 @@ def served(tmp_path_factory):
 def visit(served, monkeypatch):
     browser, url, folder, replies = served
     monkeypatch.chdir(folder)
-    page, outside = browser.new_page(viewport={"width": 1300, "height": 1500}), []
+    page, outside = browser.new_page(), []
     page.on(
         "request",
         lambda request: (
@@ -201,6 +201,7 @@ def test_sources_are_connected_uploaded_and_profiled_and_a_million_rows_come_by_
         ("nowhere.csv", "does not exist"),
         (parquet("big.parquet", {"n": range(10**6)}), "big: 1,000,000 rows"),
     ):
+        expect(page.get_by_label("A path, a URL")).to_have_value("")
         page.get_by_label("A path, a URL").fill(source)
         page.keyboard.press("Enter")
         expect(page.get_by_text(shown)).to_be_visible()

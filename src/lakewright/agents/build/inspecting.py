@@ -24,13 +24,14 @@ _A_TIME = r"(?i)(?:^|_)(?:date|at|timestamp)$|^date_"
 _A_NUMBER = r"(?i)^(?:number_of|total|count|sum|avg)_|_(?:count|amount)$"
 
 
-def second_look(draft: Draft, rows: Rows, workspace: Workspace) -> None:
-    """The model may stand by its query, and the user is then told."""
+def second_look(draft: Draft, rows: Rows, workspace: Workspace, is_described: bool) -> None:
+    """The model may stand by its query, and the user is then told. Only of a table that is described
+    column by column can code tell that it should have kept its grain."""
     inputs = {name: workspace.rows(name) for name in draft.step.inputs}
     is_sample = any(map(workspace.is_partial, inputs))
     reasons = [
         *_types(rows),
-        *([] if is_sample else _joins(draft.step.query, inputs, bool(draft.key))),
+        *([] if is_sample else _joins(draft, inputs, is_described)),
     ]
     if draft.key:
         try:
@@ -67,9 +68,9 @@ def _types(rows: Rows) -> Iterator[str]:
                 yield f"{field.name} holds {what} as text"
 
 
-def _joins(sql: str, inputs: Mapping[str, Rows], has_key: bool) -> Iterator[str]:
+def _joins(draft: Draft, inputs: Mapping[str, Rows], is_described: bool) -> Iterator[str]:
     """Each SELECT's rows are counted before and after each of its joins."""
-    tree, left = parse_query(sql), _MOST_JOINS
+    tree, left = parse_query(draft.step.query), _MOST_JOINS
     for select in tree.find_all(exp.Select):
         joins = select.args.get("joins") or []
         if not joins or (left := left - len(joins)) < 0:
@@ -79,20 +80,18 @@ def _joins(sql: str, inputs: Mapping[str, Rows], has_key: bool) -> Iterator[str]
             counts = [_count(tree, select, names[: n + 1], inputs) for n in range(len(names))]
             for n, join in enumerate(joins, 1):
                 before, after = counts[n - 1 : n + 1]
-                has_condition = join.args.get("on") or join.args.get("using")
                 change = f"the join to {names[n]} turns {before:,} rows into {after:,}"
-                if (
-                    has_condition
-                    and after < before
-                    and not join.side
-                    and join.kind in ("", "INNER")
-                ):
+                if not (join.args.get("on") or join.args.get("using")):
+                    continue
+                if after < before and is_described and not join.side and join.kind in ("", "INNER"):
                     yield f"{change}, leaving out those with no match"
-                elif has_condition and after > before and _is_harmed(select, names[:n], has_key):
+                elif after > before and _is_harmed(
+                    select, names[:n], is_described and not draft.key
+                ):
                     yield f"{change}, so that earlier rows count more than once"
 
 
-def _is_harmed(select: exp.Select, earlier: list[str], has_key: bool) -> bool:
+def _is_harmed(select: exp.Select, earlier: list[str], needs_grain: bool) -> bool:
     """Going from parents to their children is no fault, unless the parents are then added up."""
     totals = [t for item in select.selects for t in item.find_all(exp.Sum, exp.Avg, exp.Count)]
     repeated = (c for t in totals if not t.find(exp.Distinct) for c in t.find_all(exp.Column))
@@ -102,7 +101,7 @@ def _is_harmed(select: exp.Select, earlier: list[str], has_key: bool) -> bool:
         or select.args.get("qualify")
         or select.args.get("distinct")
     )
-    return any(c.table.lower() in earlier for c in repeated) if is_grouped else not has_key
+    return any(c.table.lower() in earlier for c in repeated) if is_grouped else needs_grain
 
 
 def _count(

@@ -35,7 +35,7 @@ def write_by_repairing(writing: Writing) -> Draft:
                 raise
             failure, fault = error, writing.briefing.error(error)
         else:
-            second_look(draft, rows, writing.workspace)
+            second_look(draft, rows, workspace, bool(writing.target.columns))
             if not draft.doubts or (kept and kept[0].doubts == draft.doubts):
                 return draft
             kept, found = (draft, reply), " and ".join(doubt.reason for doubt in draft.doubts)

@@ -35,18 +35,27 @@ def show() -> None:
         path.parent.mkdir()
         path.write_bytes(uploaded.getvalue())
         st.session_state["uploads"] += 1
-        _add(os.path.relpath(path))
+        _try(os.path.relpath(path))
     elif wants_to_connect and typed.strip():
-        _add(secrets.lift_url(typed.strip()))
+        _try(secrets.lift_url(typed.strip()))
+    if found := st.session_state.get("connecting"):
+        _add(found)
     if sources := state.sources():
         _browse(sources)
     else:
         text.question("There is no source yet. Connect one, or upload a file.")
 
 
-def _add(source: str) -> None:
-    found = files_in(source, Path.cwd(), state.settings())
-    if (record := _peek(found[0], None, afresh=True)).error:
+def _try(source: str) -> None:
+    """It is kept in the state, since the page is drawn again if the first look takes a while."""
+    st.session_state["connecting"] = found = files_in(source, Path.cwd(), state.settings())
+    state.kept("looks", dict[object, Work]()).pop((found[0], None), None)
+
+
+def _add(found: list[str]) -> None:
+    record = _peek(found[0], None)
+    del st.session_state["connecting"]
+    if record.error:
         results.notices(record)
         return
     kept = [] if state.is_example() else state.sources()
@@ -76,9 +85,9 @@ def _browse(sources: list[str]) -> None:
         results.preview(record.result)
 
 
-def _peek(source: str, table: str | None, afresh: bool = False) -> Record:
+def _peek(source: str, table: str | None) -> Record:
     looks: dict[tuple[str, str | None], Work] = state.kept("looks", {})
-    if afresh or (source, table) not in looks:
+    if (source, table) not in looks:
         looks[source, table] = Work(
             partial(lakewright.peek, source, table=table, env=started.env, max_rows=100)
         )
