@@ -52,13 +52,22 @@ def test_a_request_for_a_chart_is_told_from_a_word_in_the_data(said, table, file
         ("", {"x": [1], "y": [2]}, "point"),
         ("histogram", {"x": [1, 2], "city": ["a", "b"]}, "bar"),
         ("pie", {"city": ["a"], "n": [1]}, "arc"),
-        ("heat map", {"city": ["a"], "kind": ["b"], "n": [1]}, "rect"),
+        ("heat map", {"city": ["a", "b"], "kind": ["b", "c"], "n": [1, 2]}, "rect"),
     ],
 )
 def test_code_drafts_a_valid_chart_from_the_types(said, columns, mark):
     spec = draft(said, table := pa.table(columns))
     charts.require_valid(spec, table.schema)
     assert spec["mark"]["type"] == mark
+
+
+def test_what_varies_most_goes_along_the_axis():
+    table = pa.table({"year": [1, 1, 2], "month": [1, 2, 3], "shop": ["a"] * 3, "n": [1, 2, 3]})
+    assert [channel["field"] for channel in draft("", table)["encoding"].values()] == [
+        "month",
+        "n",
+        "year",
+    ]
 
 
 @pytest.mark.parametrize(

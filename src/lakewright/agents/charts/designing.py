@@ -63,7 +63,10 @@ def draft(request: str, table: pa.Table) -> charts.Spec:
     kinds = {name: _kind(name, table) for name in table.column_names}
     numbers = [name for name, kind in kinds.items() if kind == "quantitative"]
     others = [name for name, kind in kinds.items() if kind not in ("quantitative", "")]
-    others.sort(key=lambda name: kinds[name] == "nominal")
+    # What varies most goes along the axis, and what does not vary is left out.
+    variety = {name: pc.count_distinct(table[name]).as_py() for name in others}
+    others.sort(key=lambda name: (variety[name] < 2, kinds[name] == "nominal", -variety[name]))
+    others[1:] = [name for name in others[1:] if variety[name] > 1]
     mark = next((m for said, m in _MARKS.items() if re.search(rf"(?i)\b(?:{said})", request)), None)
     if not (numbers or others):
         raise LakewrightError("bad_chart", "The table has no column that a chart can show.")
@@ -76,7 +79,9 @@ def draft(request: str, table: pa.Table) -> charts.Spec:
         return _chart("bar", x=channel(numbers[-1], bin={"maxbins": 20}), y=count)
     if len(numbers) > 1 and (mark == "point" or not others):
         x, y, *_ = numbers
-        color = {"color": channel(others[0])} if others and _is_few(table, others[0]) else {}
+        color = (
+            {"color": channel(others[0])} if others and variety[others[0]] <= _MOST_SERIES else {}
+        )
         return _chart(
             mark if mark in ("line", "bar", "area") else "point",
             x=channel(x),
@@ -91,7 +96,11 @@ def draft(request: str, table: pa.Table) -> charts.Spec:
         return _chart(mark, x=channel(across, type="ordinal"), y=channel(series[0]), color=amount)
     is_ordered = kinds[across] != "nominal"
     mark = mark if mark in ("line", "bar", "area", "boxplot") else "line" if is_ordered else "bar"
-    color = {"color": channel(series[0])} if series and _is_few(table, series[0]) else {}
+    color = (
+        {"color": channel(series[0], type="nominal")}
+        if series and variety[series[0]] <= _MOST_SERIES
+        else {}
+    )
     if mark == "bar" and not is_ordered and table.num_rows > _UPRIGHT_BARS and not color:
         return _chart(mark, y=channel(across, sort=None), x=amount)
     order = {"axis": {"labelAngle": 0}} | ({} if is_ordered else {"sort": None})
@@ -122,7 +131,3 @@ def _kind(name: str, table: pa.Table) -> str:
     return {"text": "nominal", "boolean": "nominal", "time": "ordinal"}.get(kind) or "temporal" * (
         kind in ("date", "timestamp", "instant")
     )
-
-
-def _is_few(table: pa.Table, name: str) -> bool:
-    return bool(pc.count_distinct(table[name]).as_py() <= _MOST_SERIES)
