@@ -1,4 +1,3 @@
-import gc
 import os
 import re
 import shutil
@@ -16,7 +15,6 @@ from tests.support.tools import ROOT
 _PROVIDER_VARIABLE = re.compile(
     r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AWS|OLLAMA)_|PG[A-Z]|HF_TOKEN|LAKEWRIGHT_(HOME|MODEL|ENV)"
 )
-gc.set_threshold(100_000, 20, 100)  # as the command does: with so much imported, a search is slow
 
 
 @pytest.hookimpl(tryfirst=True)
