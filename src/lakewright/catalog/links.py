@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import permutations, product
 
 from lakewright.catalog.catalog import TableProfile
-from lakewright.catalog.profile import ColumnProfile
+from lakewright.catalog.profile import ColumnProfile, profile_columns
 from lakewright.catalog.words import STOP_WORDS, words
+from lakewright.connectors.protocol import Keys
 from lakewright.core import duck
 from lakewright.core.names import quote
 from lakewright.core.rows import Rows
@@ -25,6 +26,12 @@ class Table:
     id: str
     rows: Rows
     profile: TableProfile
+
+    @classmethod
+    def profiled(cls, name: str, rows: Rows) -> Table:
+        columns = profile_columns(rows)
+        profile = TableProfile(name=name, row_count=rows.count, columns=columns, keys=Keys())
+        return cls(name, rows, profile)
 
     @property
     def columns(self) -> list[str]:

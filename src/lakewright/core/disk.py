@@ -34,6 +34,14 @@ def replace(draft: Path, path: Path) -> None:
             os.close(folder)
 
 
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """A second name for the file where the file system allows it, and else a copy."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
 def read_text(path: Path) -> str:
     """A short file that a person wrote, with whichever mark their editor put first."""
     try:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
+from lakewright.core.disk import link_or_copy
 from lakewright.core.names import distinct
 from lakewright.core.types import canonical
 
@@ -118,8 +117,5 @@ class Rows:
         """The same rows under another path, without a copy where the file system allows."""
         if path != self.path:
             path.unlink(missing_ok=True)
-            try:
-                os.link(self.path, path)
-            except OSError:
-                shutil.copyfile(self.path, path)
+            link_or_copy(self.path, path)
         return Rows(path, self.schema, self.count)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from lakewright.core.disk import link_or_copy
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.settings import Settings
 from lakewright.engine.history import find_record, list_records
@@ -75,11 +75,4 @@ def resume(jobs: Mapping[str, Job], run: Run, failed: Record, record: Record) ->
 def link_step(name: str, earlier: Path, folder: Path) -> None:
     """Its folder, and those of its partitions."""
     for part in (earlier / name, *earlier.glob(f"{name}.*/")):
-        shutil.copytree(part, folder / part.name, copy_function=_link, dirs_exist_ok=True)
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
+        shutil.copytree(part, folder / part.name, copy_function=link_or_copy, dirs_exist_ok=True)

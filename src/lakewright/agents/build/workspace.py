@@ -10,10 +10,9 @@ from pathlib import Path
 
 from lakewright.agents.build.discovery import Discovery
 from lakewright.agents.build.spec import Source
-from lakewright.catalog.catalog import Catalog, TableProfile
+from lakewright.catalog.catalog import Catalog
 from lakewright.catalog.folders import files_in
 from lakewright.catalog.links import Table
-from lakewright.catalog.profile import profile_columns
 from lakewright.catalog.retrieval import Retriever
 from lakewright.connectors import (
     holds_tables,
@@ -21,7 +20,6 @@ from lakewright.connectors import (
     open_source,
     preview_rows,
 )
-from lakewright.connectors.protocol import Keys
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location, locate
 from lakewright.core.names import identifier, unused
@@ -182,10 +180,7 @@ class Workspace:
         return self.table(step.id)
 
     def table(self, step_id: str) -> Table:
-        rows = self.rows(step_id)
-        columns = profile_columns(rows)
-        profile = TableProfile(name=step_id, row_count=rows.count, columns=columns, keys=Keys())
-        return Table(step_id, rows, profile)
+        return Table.profiled(step_id, self.rows(step_id))
 
     def rows(self, step_id: str) -> Rows:
         return Rows.open(self._scratch / step_id / ROWS)

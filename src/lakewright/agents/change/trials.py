@@ -7,10 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lakewright.catalog.catalog import TableProfile
 from lakewright.catalog.links import Table
-from lakewright.catalog.profile import profile_columns
-from lakewright.connectors.protocol import Keys
 from lakewright.core import duck
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.names import quote
@@ -83,10 +80,7 @@ class Trial:
         if (rows := self.rows(reference)) is None:
             self.require_success()
         assert rows is not None
-        profile = TableProfile(
-            name=reference, row_count=rows.count, columns=profile_columns(rows), keys=Keys()
-        )
-        return Table(reference, rows, profile)
+        return Table.profiled(reference, rows)
 
     def attempt(self, step: Step, folder: Path) -> Rows:
         """Another version of one step, on the inputs that it had."""
