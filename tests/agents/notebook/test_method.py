@@ -232,6 +232,12 @@ def test_replies_are_read_in_any_form(reply):
         ("Total the units.", "books['units'].sum()", [[7]]),
         ("How many sales are of North?", "sales[sales.shop == 'North']", [[2]]),
         ("Add a column n of ones. Show that column.", "sales['n'] = 1", [[1], [1], [1]]),
+        (
+            "Make a table of totals.",
+            "sales = sales.groupby('shop').sum()",
+            [["North", 5], ["South", 2]],
+        ),
+        ("Twice the units.", "sales['twice'] = sales['units'] * 2\nsales", [[2], [4], [8]]),
     ],
 )
 def test_a_small_models_slips_are_mended(sales, intent, reply, expected):
@@ -239,6 +245,15 @@ def test_a_small_models_slips_are_mended(sales, intent, reply, expected):
         [intent, "Count."], sources=sales, model=Scripted(reply, "len(sales)")
     )
     assert results(record) == [expected, [[3]]]
+
+
+def test_whole_numbers_do_not_become_moments_of_1970():
+    frame, slip = pd.DataFrame({"year": [1999, 2004]}), "pd.to_datetime(df['year'])"
+    mended = lakewright.notebook(["The year as a date."], sources=frame, model=Scripted(slip))
+    assert [moment.year for (moment,) in rows(mended)] == [1999, 2004]
+    model = large(slip, "df['year']")
+    lakewright.notebook(["The year as a date."], sources=frame, model=model)
+    assert "after 1970" in model.prompts[1]
 
 
 def test_a_small_model_is_drawn_from_again_and_its_results_vote(sales):

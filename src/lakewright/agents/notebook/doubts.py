@@ -18,6 +18,8 @@ def of_the_result(ran: Ran) -> list[str]:
     values = ran.rows.head(1000).columns[ran.report.index_columns :]
     if not ran.rows.count or all(column.null_count == len(column) for column in values):
         return ["its result is empty"]
+    if re.search(r"1970-01-01 00:00:00\.0*[1-9]", ran.report.text):
+        return ["numbers were read as fractions of a second after 1970"]
     return []
 
 

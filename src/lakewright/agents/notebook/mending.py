@@ -16,6 +16,14 @@ CHANGES = (
     r"|make|keep|clean|map|merge|join|concat\w*|insert|fix|store|save|call it|overwrite|transform|turn|parse)\b"
 )
 _STAND_INS = ("df", "data", "books")  # the last is the frame of the worked examples
+_SUMMARISES = (
+    r"pivot_table\(|crosstab\(|\.value_counts\(|\.describe\(|\.groupby\(.*\.(?:agg|sum|mean|size)\("
+)
+_DATES_AS_DIGITS = {
+    "%Y": r"[12]\d{3}",
+    "%Y%m": r"[12]\d{3}[01]\d",
+    "%Y%m%d": r"[12]\d{3}[01]\d[0-3]\d",
+}
 _REDUCTIONS = {"mean", "median", "sum", "std", "var", "min", "max", "corr", "quantile"}
 
 
@@ -89,9 +97,8 @@ def spell_names_as_they_are(tree: ast.Module, intent: str, variables: Sequence[V
 
 
 def look_without_changing(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
-    """ "Select the cats" must not leave only cats for the steps after it."""
-    if re.search(CHANGES, intent):
-        return
+    """ "Select the cats" must not leave only cats for the steps after it, nor a summary take the
+    place of the rows that it sums up."""
     frames = {variable.name for variable in variables if variable.columns}
     renamed: dict[str, str] = {}
     for statement in tree.body:
@@ -103,8 +110,43 @@ def look_without_changing(tree: ast.Module, intent: str, variables: Sequence[Var
             isinstance(target, ast.Name)
             and target.id in frames
             and target.id not in re.findall(r"`(\w+)`", intent)
+            and (not re.search(CHANGES, intent) or _is_summary(statement, target.id, intent))
         ):
             target.id = renamed[target.id] = unused("selected", frames)
+
+
+def _is_summary(statement: ast.stmt, name: str, intent: str) -> bool:
+    is_named = re.search(rf"\b{name}\b", intent)
+    text = ast.unparse(statement)
+    return not is_named and bool(re.search(_SUMMARISES, text)) and ".merge(" not in text
+
+
+def add_no_column_unasked(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
+    """A cell that was asked for a figure shows it, and leaves the frame as it was."""
+    frames = {variable.name for variable in variables if variable.columns}
+    if re.search(CHANGES, intent) or re.search(r"(?i)\bcolumn\b", intent) or not tree.body:
+        return
+    first, *rest = tree.body
+    target = first.targets[0] if isinstance(first, ast.Assign) else None
+    if isinstance(first, ast.Assign) and isinstance(target, ast.Subscript):
+        shown = {ast.unparse(target), ast.unparse(target.value)}
+        is_named = isinstance(target.slice, ast.Constant) and str(target.slice.value) in intent
+        if shown & frames and not is_named and {ast.unparse(s) for s in rest} <= shown:
+            tree.body = [ast.Expr(first.value)]
+
+
+def read_digits_as_dates(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
+    """With no format, pandas takes the number 2019 for that many nanoseconds after 1970."""
+    columns = {(v.name, column.label): column for v in variables for column in v.columns}
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        if ast.unparse(call.func) != "pd.to_datetime" or len(call.args) != 1 or call.keywords:
+            continue
+        if isinstance(read := call.args[0], ast.Subscript):
+            column = columns.get((ast.unparse(read.value), ast.unparse(read.slice)))
+            values = [v.strip("'") for v in (*column.range, *column.frequent)] if column else []
+            for form, digits in _DATES_AS_DIGITS.items():
+                if values and all(re.fullmatch(digits, value) for value in values):
+                    call.keywords.append(ast.keyword("format", ast.Constant(form)))
 
 
 def show_the_column_if_asked(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
@@ -124,6 +166,8 @@ RULES = (
     use_the_data_that_is_loaded,
     spell_names_as_they_are,
     look_without_changing,
+    add_no_column_unasked,
+    read_digits_as_dates,
     show_the_column_if_asked,
 )
 
