@@ -142,3 +142,17 @@ def test_each_worked_change_runs():
         assert all(
             connection.sql(e[side]).columns for e in examples for side in ("before", "after")
         )
+
+
+def test_a_trial_gives_an_environments_parameter_the_type_that_a_run_would():
+    write("lakewright.toml", '[env.dev.params]\nleast = "5"')
+    doubled = "select city, amount * $least as n from orders"
+    plan = f"""version: 1
+params: {{least: 1}}
+steps:
+  - {{id: orders, op: extract, source: orders.csv}}
+  - {{id: scaled, op: sql, inputs: [orders], query: {doubled!r}}}
+"""
+    model = Scripted(f"{doubled} where city = 'Rome'")
+    record = lakewright.build("only Rome", from_=write("p.yaml", plan), env="dev", model=model)
+    assert record.change.tables["scaled"].removed.rows == [["Oslo", 20], ["Oslo", 50]]

@@ -15,7 +15,6 @@ from lakewright.api.plans import (
     note_run,
     require_known_verification,
     require_kubeflow,
-    run_params,
 )
 from lakewright.core import disk, secrets
 from lakewright.core.errors import LakewrightError, PlanRefused, UsageError
@@ -25,7 +24,7 @@ from lakewright.engine.history import recording
 from lakewright.engine.record import Record
 from lakewright.engine.roles import Scope, jobs_of
 from lakewright.export import kubeflow_fit as fit
-from lakewright.plan.plan import Plan, Value
+from lakewright.plan.plan import Plan, Value, run_params
 from lakewright.sandbox.tools import Library
 
 

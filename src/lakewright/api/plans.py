@@ -29,7 +29,7 @@ from lakewright.operators.python import Python
 from lakewright.operators.tool import UseTool
 from lakewright.plan.checker import check_plan, promises
 from lakewright.plan.placement import place_queries
-from lakewright.plan.plan import Plan, Value, bind_params
+from lakewright.plan.plan import Plan, Value, run_params
 from lakewright.sandbox.launch import obstacle
 from lakewright.sandbox.sandbox import no_sandbox
 from lakewright.sandbox.tools import Library
@@ -116,12 +116,6 @@ def _say_where(plan: Plan, record: Record, settings: Settings, pushdown: bool) -
 
 def listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def run_params(plan: Plan, settings: Settings, given: Mapping[str, Value]) -> dict[str, Value]:
-    """Those given, then the environment's, then the plan's defaults."""
-    usual = {name: value for name, value in settings.params.items() if name in plan.params}
-    return bind_params(plan.params, {**usual, **given})
 
 
 def require_known_verification(verify: str) -> None:

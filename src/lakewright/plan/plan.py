@@ -12,7 +12,7 @@ from pydantic import Field, SerializeAsAny, ValidationError
 from lakewright.core import secrets
 from lakewright.core.errors import Notice, PlanRefused, UsageError, suggest
 from lakewright.core.locations import rebase
-from lakewright.core.settings import Strict, explain
+from lakewright.core.settings import Settings, Strict, explain
 from lakewright.operators import operator, operator_names
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
@@ -137,6 +137,12 @@ class Plan(Strict):
                 pending += self.consumers(step.id)
             found[step.id] = step
         return list(found.values())
+
+
+def run_params(plan: Plan, settings: Settings, given: Mapping[str, Value]) -> dict[str, Value]:
+    """Those given, then the environment's, then the plan's defaults."""
+    usual = {name: value for name, value in settings.params.items() if name in plan.params}
+    return bind_params(plan.params, {**usual, **given})
 
 
 def bind_params(defaults: Mapping[str, Value], given: Mapping[str, Value]) -> dict[str, Value]:

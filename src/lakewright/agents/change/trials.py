@@ -19,7 +19,7 @@ from lakewright.engine.roles import Scope, jobs_of
 from lakewright.engine.schedule import run_steps
 from lakewright.operators.step import Step
 from lakewright.plan.checker import check_plan
-from lakewright.plan.plan import Plan
+from lakewright.plan.plan import Plan, run_params
 from lakewright.sandbox.tools import Library
 
 _SHOWN = 10
@@ -37,8 +37,8 @@ class Trial:
         """What a change leaves alone is taken from ``earlier``, so both see the same rows."""
         check_plan(plan, run.settings)
         tools = plan.with_tools(Library(run.settings)).tools
-        usual = {name: value for name, value in run.settings.params.items() if name in plan.params}
-        run = replace(run, tools=tools, params=plan.params | usual, cancelled=threading.Event())
+        params = run_params(plan, run.settings, {})
+        run = replace(run, tools=tools, params=params, cancelled=threading.Event())
         jobs = {
             name: replace(
                 job,
