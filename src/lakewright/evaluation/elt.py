@@ -15,7 +15,6 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from lakewright.agents.build.spec import Column
 from lakewright.api.building import build
 from lakewright.api.clusters import compile
 from lakewright.api.looking import peek
@@ -43,10 +42,15 @@ class Source(BaseModel):
     described_in: str | None = Field(default=None, alias="schema")
 
 
+class Described(BaseModel):
+    name: str
+    description: str | None = None
+
+
 class Target(BaseModel):
     name: str
-    description: str = ""
-    columns: list[Column]
+    description: str | None = None
+    columns: list[Described]
     gold: str
 
 
@@ -173,7 +177,9 @@ def _build(task: Task, setting: str, setup: Setup, folder: Path, yes: bool) -> R
 
     def answer(question: Notice) -> str | None:
         asked.append(question)
-        meant = [c for m in task.models if m.name == question.step for c in m.columns]
+        meant = [
+            c for m in task.models if m.name == question.step for c in m.columns if c.description
+        ]
         told = " ".join(
             [task.note or "", *(f"{c.name} is: {c.description}." for c in meant)]
         ).strip()

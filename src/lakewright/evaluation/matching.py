@@ -103,7 +103,7 @@ def _loose(value: Any) -> Any:
         return _cell(value)
     if re.match(r"\d{4}-\d\d-\d\d", value):
         with suppress(ValueError):
-            moment = datetime.fromisoformat(re.sub(r" (?=[+-]\d)", "", value))
+            moment = datetime.fromisoformat(re.sub(r" (?=[+-]\d)| UTC$", "", value))
             return (
                 (moment.astimezone(UTC) if moment.tzinfo else moment)
                 .replace(tzinfo=None)
