@@ -34,6 +34,11 @@ def data():
             "with j as (select shop from sales s join shops h using (shop) where h.is_current) from j",
             "leaving out",
         ),
+        (
+            "with j as (select shop from sales join shops h using (shop) where h.is_current) "
+            "select shop from sales left join j using (shop) where units > 0",
+            None,
+        ),
         ("select shop, '2025-01-01' as opened_at from sales", "opened_at holds times as text"),
         ("-- key: shop\nfrom shops", "(shop) is not a unique key"),
         ("select s.shop, sum(h.rent) from sales s left join shops h using (shop) group by 1", None),

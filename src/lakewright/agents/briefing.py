@@ -63,7 +63,7 @@ class Briefing:
             facts = [f"- {sql_name(name)} {column.type}"]
             if detail:
                 facts += self._facts(column, table.profile.row_count, detail)
-                facts += filter(None, [meanings.get(name.lower(), "")[: 80 * detail]])
+                facts += filter(None, [meanings.get(name.lower(), "")[: 40 * detail**2 + 40]])
             lines.append("; ".join(facts))
         if only is not None and len(only) < len(table.columns):
             lines.append(f"- and {len(table.columns) - len(only):,} more columns")

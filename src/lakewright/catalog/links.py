@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import permutations, product
+from itertools import product
 
 from lakewright.catalog.catalog import TableProfile
 from lakewright.catalog.profile import ColumnProfile, profile_columns
@@ -101,7 +101,7 @@ def join_key(left: Table, right: Table, named: Collection[str]) -> dict[str, str
         duck.register(connection, "r", right.rows)
         for a, b in product(left.profile.columns, right.profile.columns):
             if (likeness := _likeness(left, a, right, b, named)) and a.distinct and b.distinct:
-                shared = _shared(connection, "l", a.name, "r", b.name)
+                shared = shared_values(connection, "l", a.name, "r", b.name)
                 overlap = shared / min(a.distinct, b.distinct)
                 unique = max(
                     a.distinct / left.profile.row_count, b.distinct / right.profile.row_count
@@ -111,27 +111,7 @@ def join_key(left: Table, right: Table, named: Collection[str]) -> dict[str, str
     return dict([max(scored)[1:]]) if scored else None
 
 
-def overlaps(tables: Sequence[Table]) -> Iterator[str]:
-    """For columns whose names suggest a join, how many values of one the other holds."""
-    with duck.confined() as connection:
-        whole = [table for table in tables if table.is_complete]
-        for table in whole:
-            duck.register(connection, table.id, table.rows)
-        for child, parent in permutations(whole, 2):
-            for a, b in product(child.profile.columns, parent.profile.columns):
-                is_key = words(a.name)[-1:] in (["id"], ["key"], ["code"]) and a.distinct
-                owns = b.distinct == parent.profile.row_count or words(b.name) == ["id"]
-                if is_key and owns and _likeness(child, a, parent, b, ()) >= 2:
-                    shared = _shared(connection, child.id, a.name, parent.id, b.name)
-                    if not shared and a.name == b.name and a.distinct == child.profile.row_count:
-                        continue  # each table's own row id
-                    yield (
-                        f"{child.id}.{a.name}: {shared:,} of its {a.distinct:,} values are in "
-                        f"{parent.id}.{b.name}"
-                    )
-
-
-def _shared(connection: duck.Duck, left: str, a: str, right: str, b: str) -> int:
+def shared_values(connection: duck.Duck, left: str, a: str, right: str, b: str) -> int:
     ((count,),) = connection.execute(
         f"select count(v) from (select {quote(a)}::varchar as v from {quote(left)} intersect "
         f"select {quote(b)}::varchar from {quote(right)})"

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lakewright.agents.build.beyond_sql import computes, is_beyond
+from lakewright.agents.build.columns.writing import write_by_columns
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.tooling import ASKS_FOR_CODE, Tooling
@@ -33,6 +34,7 @@ from lakewright.operators.sql import Sql
 # Each round: how many varied replies (0 for the likeliest), and which of the similar examples.
 ROUNDS = ((0, slice(0, 7)), (4, slice(0, 7)), (4, slice(0, 3)))
 _MOST_TABLES, _MOST_COLUMNS = 3, 20
+_AT_ONCE = 4  # described columns that it can write as one query
 _VOTE = 0.15  # how much doubt one more query with the same result makes up for
 
 
@@ -41,6 +43,8 @@ def write_by_drawing(writing: Writing) -> Draft:
     text = " ".join(
         [target.instruction, spec.file_notes, spec.notes * (len(spec.targets) == 1)]
     ).strip()
+    if len(target.columns) > _AT_ONCE:
+        return write_by_columns(writing)
     if target.columns:
         view = View(writing.most_relevant()[:_MOST_TABLES], text)
     else:

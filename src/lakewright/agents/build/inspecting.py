@@ -83,12 +83,24 @@ def _joins(draft: Draft, inputs: Mapping[str, Rows], is_described: bool) -> Iter
                 change = f"the join to {names[n]} turns {before:,} rows into {after:,}"
                 if not (join.args.get("on") or join.args.get("using")):
                     continue
-                if after < before and is_described and not join.side and join.kind in ("", "INNER"):
+                is_inner = not join.side and join.kind in ("", "INNER")
+                if after < before and is_described and is_inner and not _is_optional(select, tree):
                     yield f"{change}, leaving out those with no match"
                 elif after > before and _is_harmed(
                     select, names[:n], is_described and not draft.key
                 ):
                     yield f"{change}, so that earlier rows count more than once"
+
+
+def _is_optional(select: exp.Select, tree: exp.Expression) -> bool:
+    """Whether its rows are only ever left-joined, so that losing some takes none from the result."""
+    holder = select.find_ancestor(exp.CTE, exp.Subquery)
+    uses: list[exp.Expr] = [holder] if holder else []
+    if isinstance(holder, exp.CTE):
+        uses = [t for t in tree.find_all(exp.Table) if t.name.lower() == holder.alias.lower()]
+    return bool(uses) and all(
+        isinstance(u.parent, exp.Join) and u.parent.side == "LEFT" for u in uses
+    )
 
 
 def _is_harmed(select: exp.Select, earlier: list[str], needs_grain: bool) -> bool:

@@ -8,7 +8,7 @@ from lakewright.agents.build.blocks import try_reply
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.inspecting import second_look
 from lakewright.agents.build.prompts import render
-from lakewright.catalog.links import overlaps
+from lakewright.catalog.references import overlaps
 from lakewright.core.errors import LakewrightError, NeedsInput
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message

@@ -1,0 +1,1 @@
+"""A wide, described table for a small model: code joins, and the model writes single columns."""

@@ -1,0 +1,195 @@
+"""Column by column: code takes what a source already holds, and the model writes the rest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from sqlglot import exp
+
+from lakewright.agents.build.columns.matching import Field, fields_for, likeliest
+from lakewright.agents.build.columns.query import Part, query
+from lakewright.agents.build.columns.star import assumptions
+from lakewright.agents.build.drafts import Draft, Writing
+from lakewright.agents.build.prompts import render
+from lakewright.agents.build.spec import Column
+from lakewright.agents.queries.doubts import SERIOUS, Doubt
+from lakewright.agents.queries.mend import parse
+from lakewright.catalog.links import named_values
+from lakewright.catalog.references import is_key, own_key, subject
+from lakewright.catalog.words import near, words
+from lakewright.core.errors import LakewrightError
+from lakewright.core.yaml import read_yaml
+from lakewright.models.protocol import Message
+
+_SHOWN, _DRAWS, _ROOM, _LONGEST = 6, (0, 3), 60, 240
+_CALCULATES = r"(?i)\b(?:convert|divid|multipl|round|truncat|upper ?case|lower ?case|minus|exclud)"
+_RESTRICTS = r"(?i)\b(?:only|exclud\w+|except|ignor\w+|leave out)\b"
+_SUMMARY = r"(?i)\b(?:hourly|daily|weekly|monthly|quarterly|yearly|aggregat|summar|roll.?up)"
+
+
+def write_by_columns(writing: Writing) -> Draft:
+    target = writing.target
+    about = " ".join([target.instruction, *(c.description for c in target.columns)])
+    sources = [  # an earlier target is read only if this one says so
+        table
+        for table in writing.tables
+        if not writing.workspace.steps[table.id].inputs or re.search(rf"\b{table.id}\b", about)
+    ]
+    fields = fields_for(target, sources, writing.spec.described)
+    writer = _Writer(writing, fields, _is_summary(writing, fields))
+    filters = list(writer.filters())
+    parts = [writer.column(column) for column in target.columns]
+    sql = query(fields[0].member, parts, filters, writer.is_summary)
+    try:
+        draft, _ = writing.attempt(sql, sources)
+    except LakewrightError as error:
+        raise writing.gave_up(sql, error) from None
+
+    grain = fields[0].member.table.id
+    by = [p.wanted.name for p in parts if not (p.is_measure or p.is_aggregate or p.totalled)]
+    rows = f"totalled by {', '.join(by)}" if writer.is_summary else "kept one for one"
+    used = [fields[0].member, *(field.member for part in parts for field in part.fields)]
+    assumed = [f"the rows of {grain} are {rows}", *assumptions(used)]
+    draft.step.description = " ".join(f"Assumed: {text}." for text in assumed)
+    if guessed := [part.wanted.name for part in (*filters, *parts) if part.is_guess]:
+        draft.doubts.append(Doubt(SERIOUS, f"a small model wrote {', '.join(guessed)}"))
+    return draft
+
+
+def _is_summary(writing: Writing, fields: list[Field]) -> bool:
+    """Rows are merged only if the description says so, and the grain's own key is not kept."""
+    target, grain = writing.target, fields[0].member.table
+    key = next((field for field in fields if field.column is own_key(grain)), None)
+    if key and any(key.is_just(column) for column in target.columns):
+        return False
+    each = set(
+        words(" ".join(re.findall(r"(?i)\b(?:per|each|every|by) (\w+)", target.instruction)))
+    )
+    named = {word for column in target.columns for word in words(column.name)}
+    says_so = re.search(_SUMMARY, f"{target.instruction} {' '.join(words(target.name or ''))}")
+    return bool(says_so or each & named - set(subject(grain)))
+
+
+@dataclass
+class _Writer:
+    writing: Writing
+    fields: list[Field]
+    is_summary: bool
+
+    def column(self, wanted: Column) -> Part:
+        ranked = likeliest(wanted, self.fields)
+        notes = [s for s in self._notes() if ranked and _names(s, ranked[0])]
+        is_plain = not (notes or re.search(_CALCULATES, wanted.description))
+        if ranked and ranked[0].is_just(wanted) and is_plain:
+            return Part(wanted, exp.column(ranked[0].name), ranked[:1])
+        text = " ".join([wanted.description[:_LONGEST], *notes])
+        return self._drawn(wanted, f"{wanted.name}: {text}", ranked[:_SHOWN])
+
+    def filters(self) -> Iterator[Part]:
+        for sentence in (*_sentences(self.writing.target.instruction), *self._notes()):
+            if re.search(_RESTRICTS, sentence):
+                wanted = Column(name="the filter", description=sentence)
+                ranked = [f for f in likeliest(wanted, self.fields) if not f.member.is_totalled]
+                yield self._drawn(wanted, f"Rows to keep: {sentence}", ranked[:_SHOWN], True)
+
+    def _notes(self) -> list[str]:
+        return _sentences(f"{self.writing.spec.file_notes} {self.writing.spec.notes}")
+
+    def _drawn(
+        self, wanted: Column, request: str, shown: list[Field], is_filter: bool = False
+    ) -> Part:
+        quoted = re.findall(r"""['"`][^'"`]+['"`]""", wanted.description)
+        naming = request if is_filter else " ".join([wanted.name.replace("_", " "), *quoted])
+        history, fault = self._prompt(request, shown, naming), "No source column is like it."
+        for samples in _DRAWS if shown or is_filter else ():
+            for reply in self._replies(wanted, history, samples):
+                try:
+                    part = self._read(wanted, reply)
+                    self._try(part, is_filter)
+                    return part
+                except LakewrightError as error:
+                    fault = f"Its last try was: {reply}\n{error.message}"
+        message = (
+            f"The model wrote nothing that works for {wanted.name}. {fault}\nName the source "
+            "columns in its description, or try a stronger model with --model."
+        )
+        raise LakewrightError("transformation_failed", message, step=self.writing.step_id)
+
+    def _replies(self, wanted: Column, history: list[Message], samples: int) -> list[str]:
+        """Tables of one specification share many columns, and the answer would be the same."""
+        earlier = (e for e in self.writing.chat.exchanges if e.messages == history and e.replies)
+        if not samples and (exchange := next(earlier, None)):
+            return exchange.replies
+        what = f"{self.writing.step_id}.{wanted.name}"
+        return self.writing.draw(what, history, _ROOM, samples, opening="SELECT", stop="FROM t")
+
+    def _prompt(self, request: str, shown: list[Field], naming: str) -> list[Message]:
+        """A column that holds a value which stands in ``naming`` is shown too."""
+        values: dict[str, list[str]] = {}
+        for member in dict.fromkeys(field.member for field in (self.fields[0], *shown)):
+            ours = {f.column.name: f for f in self.fields if f.member is member}
+            for value, holders in named_values(member.table, naming).items():
+                holding = [ours[name] for name in holders if name in ours and not is_key(name)]
+                values.setdefault(value, []).extend(field.name for field in holding)
+                shown = [*shown, *(field for field in holding if field not in shown)]
+        briefing = self.writing.briefing
+        columns = [field.column.model_copy(update={"name": field.name}) for field in shown]
+        asked = {
+            "columns": ", ".join(map(briefing.typed, columns)),
+            "values": briefing.hints(columns, values, ()),
+            "request": request,
+        }
+        history = [Message("system", render("system", small=True))]
+        for example in _examples() * ("examples" in self.writing.workspace.discovery.aids):
+            history.append(Message("user", render("column", **{"values": ""} | example)))
+            history.append(Message("assistant", f"SELECT {example['sql']} FROM t"))
+        return [*history, Message("user", render("column", **asked))]
+
+    def _read(self, wanted: Column, reply: str) -> Part:
+        select = parse(re.split(r"(?i)\sfrom t\b|;", reply)[0])
+        if not isinstance(select, exp.Select) or not select.selects:
+            raise LakewrightError("bad_reply", "It is not one expression.")
+        by_name, used = {field.name: field for field in self.fields}, []
+        tree = exp.Paren(this=select.selects[0].unalias())
+        for total in list(tree.find_all(exp.AggFunc)) if not self.is_summary else ():
+            read = (by_name.get(column.name) for column in total.find_all(exp.Column))
+            if any(field and not field.member.is_totalled for field in read):
+                total.replace(total.this)  # over one row
+        for column in list(tree.find_all(exp.Column)):
+            if not (name := near(column.name, by_name)):
+                raise LakewrightError("unknown_column", f"There is no column {column.name}.")
+            column.replace(exp.column(name))
+            used.append(by_name[name])
+        members = {field.member for field in used}
+        if tree.find(exp.Query, exp.Window) or not (used or tree.find(exp.Count)):
+            raise LakewrightError("bad_reply", "It is not an expression over the columns.")
+        if len(members) > 1 and any(member.is_totalled for member in members):
+            raise LakewrightError("bad_reply", "It mixes tables whose rows do not correspond.")
+        part = Part(wanted, tree.this.pop(), used, is_guess=True)
+        if part.is_aggregate and not (self.is_summary or part.totalled):
+            raise LakewrightError("bad_reply", "It counts, and names nothing to count.")
+        return part
+
+    def _try(self, part: Part, is_filter: bool) -> None:
+        target = self.writing.target.model_copy(update={"columns": []})
+        first = Part(Column(name="first"), exp.column(self.fields[0].name), self.fields[:1])
+        parts, filters = ([first], [part]) if is_filter else ([part], [])
+        sql = query(self.fields[0].member, parts, filters, self.is_summary)
+        replace(self.writing, target=target).attempt(sql, self.writing.tables)
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence for sentence in re.split(r"(?<=[.!?])\s+", text.strip()) if sentence]
+
+
+def _names(sentence: str, field: Field) -> bool:
+    return bool(re.search(rf"\.{re.escape(field.column.name)}\b", sentence, re.I))
+
+
+@cache
+def _examples() -> list[dict[str, str]]:
+    return list(read_yaml(Path(__file__).with_name("examples.yaml"))["columns"])
