@@ -48,6 +48,7 @@ def test_intervals_similarity_and_bleu():
     ("rows", "wrong"),
     [
         ([[None, 0, "b"], ["2025-01-01 01:00:00.000 +0100", 100.9, "a"]], []),
+        ([[None, 0, "b"], ["2025-01-01 00:00:00 UTC", 100, "a"]], []),
         ([[None, 0, "b"], ["2025-01-01", 102, "a"]], ["n"]),
         ([[None, None, "b"], ["2025-01-02", 100, "a"]], ["n", "day"]),
         ([[None, 100, "b"], ["2025-01-01", 0, "a"]], ["k", "n", "day"]),
@@ -85,6 +86,17 @@ def test_elt_under_each_setting():
         json.loads(Path("out/metrics.json").read_text())["table"] == table
         and Path("out/plot.png").exists()
     )
+
+
+def test_a_table_and_its_columns_may_have_no_description():
+    task = json.loads((TASKS / "elt" / "tasks.jsonl").read_text())
+    (target,) = task["models"]
+    for entry, key in [(target, "gold"), *((source, "file") for source in task["sources"])]:
+        entry[key] = str(TASKS / "elt" / entry[key])
+    target["description"] = target["columns"][0]["description"] = None
+    write("tasks.jsonl", json.dumps(task))
+    model = Scripted(UNDERSTOOD, RIGHT, small=False)
+    assert lakewright.evaluate("elt", ".", model=model).metrics["srdt"] == 1
 
 
 def test_stability_counts_the_versions_of_a_plan():

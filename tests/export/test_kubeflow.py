@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 import lakewright
 from lakewright.core.rows import Rows
+from lakewright.core.yaml import read_yaml
 from lakewright.export import kubeflow_task
 from tests.support.asking import sql
 from tests.support.asking import steps as planned
@@ -224,7 +225,9 @@ def test_a_pipeline_parameter_reaches_its_task_exactly():
 
 
 @pytest.mark.parametrize("command", ["build", "ask", "notebook"])
-def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml(command):
+def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml_when_a_task_fails_once(
+    command,
+):
     write("t.csv", "city,n\nOslo,1\nOslo,2\nRome,4\n")
     query, options = (
         "select city, sum(n) as n from t group by city order by city",
@@ -242,5 +245,9 @@ def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml(command):
     else:
         model = Scripted("```python\nt.groupby('city').n.sum()\n```", small=False)
         lakewright.notebook(["n by city"], sources="t.csv", model=model, **options)
-    there, here = (lakewright.run("p.yaml", on=on) for on in ("kubeflow-local", "local"))
+    here, saved, calls = lakewright.run("p.yaml"), read_yaml(Path("p.yaml")), itertools.count()
+    with serve(lambda _: Path("t.csv").read_bytes() if next(calls) else (404, "no")) as (url, _):
+        saved["steps"][0] |= {"source": f"{url}/t.csv", "retries": 1}
+        there = lakewright.run(write("p.yaml", json.dumps(saved)), on="kubeflow-local")
+    assert next(calls) > 1
     assert there.to_arrow() == here.to_arrow() and rows(here) == [("Oslo", 3), ("Rome", 4)]
