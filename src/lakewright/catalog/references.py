@@ -83,9 +83,11 @@ def overlaps(tables: Sequence[Table]) -> Iterator[str]:
             child, parent = link.child.id, link.parent.id
             if (column := link.child.profile.column(link.column)) and column.distinct:
                 shared = shared_values(connection, child, link.column, parent, link.key)
+                key = link.parent.profile.column(link.key)
+                as_text = ", compared as text" if key and key.family != column.family else ""
                 yield (
                     f"{child}.{link.column}: {shared:,} of its {column.distinct:,} values are in "
-                    f"{parent}.{link.key}{' (perhaps by chance)' * link.by_values}"
+                    f"{parent}.{link.key}{as_text}{' (perhaps by chance)' * link.by_values}"
                 )
 
 

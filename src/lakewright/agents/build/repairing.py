@@ -89,6 +89,7 @@ def _prompt(writing: Writing) -> list[Message]:
         conversation=conversation,
         notes=" ".join(filter(None, [spec.file_notes, spec.objection])),
         name=target.name,
+        later=[t.name for t in spec.targets[spec.targets.index(target) + 1 :] if t.columns][:20],
         instruction=target.instruction,
         columns=target.columns,
     )
