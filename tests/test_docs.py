@@ -1,4 +1,8 @@
-"""The commands and examples in the docs work as shown, in a copy of examples/shop."""
+"""The commands and examples in the docs work as shown, in a copy of examples/shop.
+
+A `console` block runs as real processes. An `sh` or `py` block, and the README's first example, run
+in this one, with stand-ins on loopback for the model and the cluster. Every command is also parsed.
+"""
 
 import json
 import re
@@ -8,7 +12,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
+import pandas as pd
 import pytest
+import typer
+from typer.testing import CliRunner
 
 import lakewright
 from lakewright.agents.ask.notes import notes_beside
@@ -17,19 +25,88 @@ from lakewright.cli.main import app
 from lakewright.core.settings import load_settings
 from lakewright.operators import operator, operator_names
 from lakewright.operators.step import Step
+from tests.support.kubeflow import Cluster
 from tests.support.tools import ROOT, cli, write
+from tests.support.web import chat_completion, serve
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+SETTINGS = """
+embeddings = false
+limits = {context_tokens = 8192}  # as small as the default model
+connections = {shop = {url = "%s"}, warehouse = {url = "%s"}}
+"""
+REPLIES = {  # by words of the request; they prove that a command works, never that a model is right
+    "Review it": {"verdict": "approve"},
+    "for each status": "orders.groupby('status')['amount'].sum()",
+    "exclude refunds": "select city, sum(amount) as revenue from orders join customers "
+    "using (customer_id) where status = $status and status <> 'refunded' group by city "
+    "order by revenue desc",
+    "from Oslo": "select count(*) from t where city = 'Oslo'",
+    "spent the most": "select city from t group by city order by count(*) desc limit 1",
+    "for each city": "select city, sum(amount) as revenue from t group by city",
+}
 
 
-def examples(language):
-    for page in PAGES:
-        for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M):
-            if not (page.stem == "README" and "lakewright build" in block):  # see test_embedded
-                yield pytest.param(block, id=page.stem)
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-@pytest.mark.parametrize("block", list(examples("console")))
+def examples(language, pages=PAGES):
+    return [pytest.param(b, id=page.stem) for page in pages for b in blocks(page, language)]
+
+
+def commands(block):
+    """The arguments of each call of lakewright."""
+    lines = re.findall(r"^(?:\$ )?lakewright (.*)", block, re.M)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def runnable(block):
+    """Not those that serve until stopped, need a cluster, or hold a placeholder."""
+    calls = commands(re.sub(r"--model \S+", "", block))
+    return [c for c in calls if c[0] not in ("ui", "mcp", "submit") and "FOLDER" not in c]
+
+
+def flags(command):
+    return {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)}
+
+
+def scripted(request):
+    asked = json.dumps(json.loads(request.body)["messages"][-1]).lower()
+    reply = next((r for words, r in REPLIES.items() if words.lower() in asked), "select * from t")
+    return chat_completion(reply)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with serve(scripted) as (address, _):
+        monkeypatch.setenv("OPENAI_BASE_URL", address)
+        monkeypatch.setenv("LAKEWRIGHT_MODEL", "openai:scripted")
+        write("lakewright.toml", SETTINGS % ("source.duckdb", "warehouse.duckdb"))
+        yield
+
+
+@pytest.fixture
+def nightly(shop, model):
+    """The plan of docs/nightly.md, and the database that it reads."""
+    write("nightly.yaml", blocks(ROOT / "docs/nightly.md", "yml")[0])
+    with duckdb.connect("source.duckdb") as source:
+        source.execute("""
+            create schema public;
+            create table public.orders (id int primary key, city text, amount int, updated_at date);
+            insert into public.orders values (1, 'Oslo', 5, '2025-01-01');
+            create table public.events as select 1 as id;
+            create table public.countries as select 'NO' as code;
+        """)
+
+
+def succeeds(arguments):
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert done.exit_code == 0, f"{shlex.join(arguments)}\n{done.output}"
+
+
+@pytest.mark.parametrize("block", examples("console", PAGES[1:]))
 def test_commands(shop, block):
     for line in block.splitlines():
         prompt, program, *arguments = shlex.split(line)
@@ -37,13 +114,67 @@ def test_commands(shop, block):
         assert (prompt, program, done.returncode) == ("$", "lakewright", 0), done.stderr
 
 
-@pytest.mark.parametrize("block", list(examples("python")))
+@pytest.mark.parametrize(
+    "block",
+    [
+        example
+        for example in examples("console", PAGES[:1]) + examples("sh")
+        if runnable(*example.values)
+    ],
+)
+def test_commands_that_need_a_model_or_a_connection(nightly, block):
+    """The README's also run on the embedded model, in test_embedded."""
+    shutil.copytree(ROOT / "examples", "examples")
+    write("intents.txt", "Total the amount for each status.\n")
+    for arguments in runnable(block):
+        succeeds(arguments + ["--sample", "1"] * (arguments[0] == "eval"))  # the last one counts
+        Path("warehouse.duckdb").unlink(missing_ok=True)  # commands that load it are alternatives
+
+
+def test_submitting(nightly, monkeypatch):
+    (block,) = blocks(ROOT / "docs/kubeflow.md", "sh")
+    monkeypatch.setenv("KUBEFLOW_TOKEN", "t0ken")
+    with serve(cluster := Cluster(("SUCCEEDED", {}))) as (host, _):
+        remote = SETTINGS % ("postgresql://127.0.0.1:9/shop", "postgresql://127.0.0.1:9/dw")
+        write("lakewright.toml", f'{remote}[env.prod.kubeflow]\nhost = "{host}"\nimage = "i"')
+        for arguments in commands(re.sub(r"https://\S+", host, block)):
+            succeeds(arguments)
+    assert len(cluster.held["runs"]) == len(cluster.held["recurringruns"]) == 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_command_parses_and_every_flag_exists(page):
+    text = page.read_text()
+    calls = commands(text)
+    for block in blocks(page, "json"):
+        calls += [server["args"] for server in json.loads(block)["mcpServers"].values()]
+    for name, *arguments in calls:
+        COMMANDS[name].make_context(name, arguments)
+    anywhere = set().union(*map(flags, COMMANDS.values()))
+    for span in re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text, flags=re.S)):
+        first, *rest = span.removeprefix("lakewright ").split()
+        if span.startswith("lakewright ") or first in COMMANDS or first.startswith("--"):
+            known = anywhere if first.startswith("--") else flags(COMMANDS[first])
+            assert {w for w in (first, *rest) if w.startswith("--")} <= {*known, "--help"}, span
+    for script in re.findall(r"^python (\S+\.py)", text, re.M):
+        assert (ROOT / script).exists()
+    for target in re.findall(r"(?:^|`)make (\w+)(?:`| +#)", text, re.M):
+        assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+
+
+@pytest.mark.parametrize("block", examples("py"))
+def test_python_that_needs_a_model(shop, model, block):
+    exec(block, {"lakewright": lakewright, "frame": pd.read_json("orders.jsonl", lines=True)})
+    assert lakewright.runs("last").status == "succeeded"
+
+
+@pytest.mark.parametrize("block", examples("python"))
 def test_python(shop, block):
     exec(block, {})
     assert lakewright.runs("last").status == "succeeded"
 
 
-@pytest.mark.parametrize("block", list(examples("yaml")))
+@pytest.mark.parametrize("block", examples("yaml"))
 def test_plans_and_specifications(shop, block):
     path = Path(write("example.yaml", block))
     if block.startswith("version"):
@@ -54,7 +185,7 @@ def test_plans_and_specifications(shop, block):
         assert read_spec(path, Path.cwd()).targets
 
 
-@pytest.mark.parametrize("block", list(examples("cron")))
+@pytest.mark.parametrize("block", examples("cron"))
 def test_a_cron_line_goes_on_from_the_cursor_with_an_empty_home_each_time(shop, block, tmp_path):
     command, loaded = block.split(maxsplit=5)[5].replace("/srv/shop", str(tmp_path)), []
     for night in ("first", "second"):
@@ -65,7 +196,7 @@ def test_a_cron_line_goes_on_from_the_cursor_with_an_empty_home_each_time(shop, 
     assert loaded[0] > loaded[1] == 0
 
 
-@pytest.mark.parametrize("block", list(examples("yml")))
+@pytest.mark.parametrize("block", examples("yml"))
 def test_plans_that_need_servers_pass_the_checker(block):
     names = set(re.findall(r"conn:(\w+)", block))
     write(
@@ -75,9 +206,19 @@ def test_plans_that_need_servers_pass_the_checker(block):
     assert not lakewright.check(write("example.yaml", block)).warnings
 
 
+def test_the_nightly_plan_runs(nightly):
+    assert lakewright.run("nightly.yaml").result.rows == [["Oslo", "5"]]
+
+
+@pytest.mark.parametrize("block", examples("toml"))
+def test_settings_are_valid(block):
+    write("lakewright.toml", block)
+    assert block.startswith("[project") or load_settings()
+
+
 def test_the_settings_shown_are_the_defaults():
     defaults = load_settings()
-    (block,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.S)
+    (block,) = blocks(ROOT / "docs/commands.md", "toml")
     write("lakewright.toml", block)
     shown = load_settings(env="test")
     assert (shown.limits, shown.records) == (defaults.limits, defaults.records)
@@ -97,5 +238,9 @@ def test_every_command_and_operator_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
