@@ -17,7 +17,7 @@ FILES = {
     "member_history.csv": "id,name,town,updated_at\n"
     "1,Al,Oslo,2024-01-01\n1,Ali,Oslo,2024-06-01\n2,Bo,Rome,2024-01-01\n3,Cy,Rome,2024-01-01\n",
     "loans.csv": "id,borrower_id,day,state,weeks\n"
-    "11,1,2025-01-05,back,2\n12,1,2025-01-05,out,3\n13,2,2025-02-01,back,1\n",
+    "11,1,2025-01-05,back,2\n12,1,2025-01-05,out,3\n13,2,2025-02-01,back,1\n14,1,2025-01-09,out,0\n",
     "fines.csv": "id,loan_id,cents\n21,11,100\n22,11,250\n23,13,50\n",
 }
 MEMBERS = {
@@ -28,7 +28,7 @@ MEMBERS = {
     "weeks": "All the weeks borrowed. Set to 0 if there are none.",
     "fined": "The sum of the member's fines, from cents.",
 }
-DAILY = dict.fromkeys(["day", "borrower_id", "member_name", "town", "weeks"], "")
+DAILY = dict.fromkeys(["day", "member_id", "member_name", "town", "weeks"], "")
 
 
 def build(model, *models, notes=None):
@@ -43,10 +43,10 @@ def written(name):
 
 
 def test_no_row_is_lost_or_counted_twice_and_the_model_writes_only_what_no_source_holds():
-    model = Scripted("SELECT MAX(loan_day) FROM t", "SELECT SUM(fine_cent) / 100 FROM t")
+    model = Scripted("SELECT MIN(loan_day) FROM t", "SELECT SUM(cents) / 100 FROM t")
     record = build(model, ("members", "One row for each member.", MEMBERS))
     assert written("members") == [
-        (1, "Ali", "Oslo", date(2025, 1, 5), 5, 3.5),
+        (1, "Ali", "Oslo", date(2025, 1, 9), 5, 3.5),
         (2, "Bo", "Rome", date(2025, 2, 1), 1, 0.5),
         (3, "Cy", "Rome", None, 0, None),
     ]
@@ -57,7 +57,7 @@ def test_no_row_is_lost_or_counted_twice_and_the_model_writes_only_what_no_sourc
 
 
 @pytest.mark.parametrize(
-    ("description", "weeks"), [("Daily borrowing.", [5, 1]), ("A list of loans.", [2, 3, 1])]
+    ("description", "weeks"), [("Daily borrowing.", [5, 0, 1]), ("A list of loans.", [2, 3, 0, 1])]
 )
 def test_rows_are_merged_only_if_the_description_says_so(description, weeks):
     record = build(Scripted(), ("report", description, DAILY))
@@ -80,7 +80,7 @@ def test_a_column_that_cannot_be_written_fails_its_table_by_name(reply):
     error = failure(build, model, ("members", "", MEMBERS), ("report", "Daily.", DAILY))
     assert error.code == "transformation_failed" and "last_loan" in error.message
     lakewright.run(error.record.files[0])
-    assert len(written("report")) == 2
+    assert len(written("report")) == 3
 
 
 def test_every_worked_column_runs():

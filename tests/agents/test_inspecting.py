@@ -55,6 +55,23 @@ def test_what_is_odd_about_a_query_goes_back_to_the_model(query, fault):
     assert ("mostly_null" in codes(record)) == ("null::int" in query)
 
 
+def test_a_review_has_only_the_table_that_it_names_written_again():
+    spec = write("s.yaml", SPEC + "  - {name: second, columns: [shop]}")
+    understood = UNDERSTOOD | {
+        "targets": [{"name": n, "destination": 3} for n in ("report", "second")]
+    }
+    replies = [
+        "select shop from sales",
+        "select shop from report limit 1",
+        "select shop from report",
+    ]
+    back = {"verdict": "repair", "reason": "Remove the limit in second."}
+    model = Scripted(understood, *replies, small=False, verdicts=[back])
+    lakewright.build(spec=spec, model=model, yes=True)
+    assert "limit 1" in model.prompts[3] and back["reason"] in model.prompts[3]
+    assert len(Store("duckdb", "w.duckdb").rows("second")) == 3
+
+
 def test_one_table_that_fails_does_not_keep_the_next_from_being_built():
     spec = write("s.yaml", SPEC + "  - {name: second, columns: [shop]}")
     understood = UNDERSTOOD | {

@@ -31,7 +31,7 @@ FILLER = (
 )
 TABLE = r"(?:table|collection|sheet)"
 _TABLE = (
-    rf"(?:(?:an?|the|new)\s+)*(?:{TABLE}\s+(?:(?:called|named)\s+)?\S+|\S+\s+{TABLE}|[\w\"'`]+)"
+    rf"(?:(?:an?|the|new)\s+)*(?:{TABLE}\s+(?:(?:called|named)\s+)?\S+|\S+\s+(?:{TABLE}|schema)|schema\s+\S+|[\w\"'`]+)"
     r"\s+(?:in|of|inside|within|on|at)\s+"
 )
 _WRITTEN = re.compile(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 
 from lakewright.agents.build.blocks import try_reply
@@ -23,8 +24,13 @@ def write_by_repairing(writing: Writing) -> Draft:
     workspace = writing.workspace
     kept: tuple[Draft, str] | None = None
     start = workspace.snapshot()
+    earlier, purpose = _sent_back(writing), f"write {writing.step_id}"
+    if earlier and _is_blamed(writing):
+        asked = f"{writing.spec.objection}\nReply in the same form."
+        history, earlier = [*history, Message("assistant", earlier), Message("user", asked)], None
     for _ in range(1 + REPAIRS):
-        reply = writing.chat.texts(f"write {writing.step_id}", history)[0]
+        reply, is_settled = earlier or writing.chat.texts(purpose, history)[0], bool(earlier)
+        earlier = None
         workspace.restore(start)
         try:
             draft, rows = try_reply(reply, writing)
@@ -36,7 +42,7 @@ def write_by_repairing(writing: Writing) -> Draft:
             failure, fault = error, writing.briefing.error(error)
         else:
             second_look(draft, rows, workspace, bool(writing.target.columns))
-            if not draft.doubts or (kept and kept[0].doubts == draft.doubts):
+            if is_settled or not draft.doubts or (kept and kept[0].doubts == draft.doubts):
                 return draft
             kept, found = (draft, reply), " and ".join(doubt.reason for doubt in draft.doubts)
             fault = f"The query ran, but {found}. Correct that, or repeat the query if it is meant."
@@ -49,6 +55,23 @@ def write_by_repairing(writing: Writing) -> Draft:
         try_reply(kept[1], writing)  # for the steps before its query
         return kept[0]
     raise writing.gave_up(unfenced(reply), failure)
+
+
+def _sent_back(writing: Writing) -> str | None:
+    """This table's reply in the attempt that a review objected to."""
+    exchanges = reversed(writing.chat.exchanges) if writing.spec.objection else ()
+    ours = (
+        e.replies[0] for e in exchanges if e.purpose == f"write {writing.step_id}" and e.replies
+    )
+    return next(ours, None)
+
+
+def _is_blamed(writing: Writing) -> bool:
+    """An objection that names no table is held against all of them."""
+    said = set(re.findall(r"\w+", writing.spec.objection.lower()))
+    names = {str(target.name).lower() for target in writing.spec.targets if not target.copy_of}
+    own = {writing.step_id.lower(), str(writing.target.name).lower()}
+    return bool(own & said) or not names & said
 
 
 def _prompt(writing: Writing) -> list[Message]:
@@ -87,7 +110,7 @@ def _prompt(writing: Writing) -> list[Message]:
         tables=[shown[table.id] for table in tables],
         joins=list(islice(overlaps(tables), _MOST_JOINS)),
         conversation=conversation,
-        notes=" ".join(filter(None, [spec.file_notes, spec.objection])),
+        notes=spec.file_notes,
         name=target.name,
         later=[t.name for t in spec.targets[spec.targets.index(target) + 1 :] if t.columns][:20],
         instruction=target.instruction,

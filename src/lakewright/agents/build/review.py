@@ -16,12 +16,10 @@ from lakewright.agents.build.prompts import render
 from lakewright.agents.build.workspace import Workspace
 from lakewright.core.errors import Notice
 from lakewright.core.readonly import parse_query
-from lakewright.core.rows import step_of
 from lakewright.core.secrets import redact
 from lakewright.core.yaml import to_yaml
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
-from lakewright.operators.extract import Extract
 from lakewright.operators.join import Join
 from lakewright.operators.load import Load
 from lakewright.operators.python import Python
@@ -54,8 +52,8 @@ def review(
             name: source if name in workspace.new_tools else str(library.get(name))
             for name, source in plan.tools.items()
         }
-    tried = [step.id for step in plan.steps if step.op not in ("load", "check")]
-    tried = [name for name in tried if name in workspace.steps]
+    steps = workspace.steps.values()  # in which a load of many tables is one for each, by name
+    tried = [step.id for step in steps if step.op not in ("load", "check")]
     if len(to_yaml(data)) > chat.prompt_characters // 2:  # what code wrote is listed below anyway
         data["steps"] = [step for step in data["steps"] if step["op"] not in ("extract", "load")]
     prompt = render(
@@ -64,7 +62,7 @@ def review(
         conversation=conversation[-chat.prompt_characters // 4 :],
         plan=to_yaml(data).strip()[: chat.prompt_characters // 2],
         reads=[redact(str(place)) for step in plan.steps for place in step.reads()][:200],
-        writes=[redact(_write(load, plan)) for load in plan.loads][:200],
+        writes=[redact(load.summary()) for load in steps if isinstance(load, Load)][:200],
         counts={name: workspace.rows(name).count for name in tried[:200]},
         surprises=[] if chat.is_small else surprises,
     )
@@ -73,13 +71,6 @@ def review(
             verdict=chat.typed("review", [Message("user", prompt)], ShortVerdict).verdict
         )
     return chat.typed("review", [Message("user", prompt)], Verdict)
-
-
-def _write(load: Load, plan: Plan) -> str:
-    """Without the names, a load of many tables reads as if it replaced the whole database."""
-    read = plan.step(step_of(load.inputs[0]))
-    tables = read.tables if isinstance(read, Extract) else None
-    return load.summary() + (f": only the tables {str(tables)[:400]}" if tables else "")
 
 
 def surprises(plan: Plan, request: str, workspace: Workspace) -> Iterator[Notice]:

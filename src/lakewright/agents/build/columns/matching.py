@@ -9,11 +9,14 @@ from lakewright.agents.build.columns.star import Member, star
 from lakewright.agents.build.spec import Column, Target
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import ColumnProfile
-from lakewright.catalog.references import own_key, references, subject
+from lakewright.catalog.references import is_key, is_time, own_key, references, subject
 from lakewright.catalog.words import STOP_WORDS, words
 from lakewright.core.names import identifier, unused
 
 _SAME, _IN_THE_RUNNING = 1.0, 0.4
+_OTHER_TYPE = 0.3
+_TIMES = {"date", "day", "at", "time", "timestamp"}
+_QUANTITIES, _COUNTS = {"amount", "total", "sum", "average", "avg", "value"}, {"count", "number"}
 _FARTHER, _TOTALLED = 0.95, 0.8  # what a match is worth for each join, and if it must be totalled
 
 
@@ -25,13 +28,14 @@ class Field:
     member: Member
     column: ColumnProfile
     meaning: str
+    stands_for: tuple[frozenset[str], ...] = ()  # the keys of the tables that it is joined to
 
     def likeness(self, wanted: Column) -> float:
         """1 if the names or the descriptions say that it is the same thing."""
         ours, own = set(words(wanted.name)), set(words(self.column.name))
         about = set(subject(self.member.table))
         said, meant = _content(wanted.description), _content(self.meaning)
-        if ours in (own, own | about):
+        if ours in (own, own | about, *self.stands_for):
             return _SAME
         by_name = max(_overlap(ours, own), _overlap(ours, own | about))
         if said and said == meant and ours & own and self.column.distinct:
@@ -45,7 +49,19 @@ class Field:
 
     def worth(self, wanted: Column) -> float:
         nearness = _FARTHER ** (len(self.member.path) - 1)
-        return self.likeness(wanted) * nearness * (_TOTALLED if self.member.is_totalled else 1)
+        nearness *= _TOTALLED if self.member.is_totalled else 1
+        return self.likeness(wanted) * nearness * (1 if self._suits(wanted) else _OTHER_TYPE)
+
+    def _suits(self, wanted: Column) -> bool:
+        """Whether its type is the one that the wanted name suggests."""
+        said, column = words(wanted.name), self.column
+        if self.is_just(wanted):
+            return True
+        if _TIMES & set(said[-1:]) or said[:1] == ["date"]:
+            return is_time(column)
+        if _QUANTITIES & set(said) and not _COUNTS & set(said):
+            return column.family == "number" and not is_key(column.name)
+        return True
 
 
 def fields_for(
@@ -63,8 +79,17 @@ def fields_for(
 
 
 def likeliest(wanted: Column, fields: Sequence[Field]) -> list[Field]:
+    """The best match, and those near it that one expression could combine with it."""
     ranked = sorted(((field.worth(wanted), field) for field in fields), key=lambda pair: -pair[0])
-    return [field for worth, field in ranked if worth > _IN_THE_RUNNING * ranked[0][0]]
+    most, best = ranked[0]
+    return [
+        field
+        for worth, field in ranked
+        if worth > _IN_THE_RUNNING * most
+        and (
+            field.member is best.member or not (field.member.is_totalled or best.member.is_totalled)
+        )
+    ]
 
 
 def _fields(members: Sequence[Member], described: Mapping[str, list[Column]]) -> list[Field]:
@@ -87,7 +112,12 @@ def _fields(members: Sequence[Member], described: Mapping[str, list[Column]]) ->
             owner = [w for w in subject(table) if member.near and w not in words(column.name)]
             name = unused(identifier("_".join([*owner, column.name])), found)
             meaning = meanings.get((table.profile.name.lower(), column.name.lower()), "")
-            found[name] = Field(name, member, column, meaning)
+            keys = (
+                frozenset([*subject(parent.table), *words(parent.on[column.name])])
+                for parent in members
+                if parent.near is member and not parent.is_totalled and column.name in parent.on
+            )
+            found[name] = Field(name, member, column, meaning, tuple(keys))
     return list(found.values())
 
 

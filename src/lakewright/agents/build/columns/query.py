@@ -16,7 +16,7 @@ from lakewright.catalog.references import is_key, is_time
 from lakewright.core.readonly import parse_query
 
 _AN_AVERAGE = r"(?i)(?:^|_)(?:avg|average|mean|rate|ratio)(?:_|$)"
-_ZERO_FOR_NONE = (
+ZERO_FOR_NONE = (
     r"(?i)\b(?:set to|defaults? to|use) (?:0|zero)\b|\b(?:0|zero) (?:if|when|where|for)\b"
 )
 
@@ -69,7 +69,7 @@ def query(grain: Member, parts: Sequence[Part], filters: Sequence[Part], is_summ
             sql = f"{again}({sql})" if is_summary else sql
         elif is_summary and part.is_measure:
             sql = _reduced(part, sql)
-        if re.search(_ZERO_FOR_NONE, part.wanted.description) and not sql.startswith("COALESCE"):
+        if re.search(ZERO_FOR_NONE, part.wanted.description) and not sql.startswith("COALESCE"):
             sql = f"coalesce({sql}, 0)"
         selected.append(f"{sql} as {name}")
     used = [grain, *(field.member for part in (*parts, *filters) for field in part.fields)]

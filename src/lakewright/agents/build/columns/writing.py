@@ -11,16 +11,16 @@ from pathlib import Path
 from sqlglot import exp
 
 from lakewright.agents.build.columns.matching import Field, fields_for, likeliest
-from lakewright.agents.build.columns.query import Part, query
+from lakewright.agents.build.columns.query import ZERO_FOR_NONE, Part, query
+from lakewright.agents.build.columns.replies import read_part
 from lakewright.agents.build.columns.star import assumptions
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.spec import Column
 from lakewright.agents.queries.doubts import SERIOUS, Doubt
-from lakewright.agents.queries.mend import parse
 from lakewright.catalog.links import named_values
 from lakewright.catalog.references import is_key, own_key, subject
-from lakewright.catalog.words import near, words
+from lakewright.catalog.words import words
 from lakewright.core.errors import LakewrightError
 from lakewright.core.yaml import read_yaml
 from lakewright.models.protocol import Message
@@ -86,7 +86,9 @@ class _Writer:
         is_plain = not (notes or re.search(_CALCULATES, wanted.description))
         if ranked and ranked[0].is_just(wanted) and is_plain:
             return Part(wanted, exp.column(ranked[0].name), ranked[:1])
-        text = " ".join([wanted.description[:_LONGEST], *notes])
+        first, *rest = _sentences(wanted.description) or [""]
+        rest = [sentence for sentence in rest if not re.search(ZERO_FOR_NONE, sentence)]
+        text = " ".join([" ".join([first, *rest])[:_LONGEST], *notes])
         return self._drawn(wanted, f"{wanted.name}: {text}", ranked[:_SHOWN])
 
     def filters(self) -> Iterator[Part]:
@@ -108,7 +110,7 @@ class _Writer:
         for samples in _DRAWS if shown or is_filter else ():
             for reply in self._replies(wanted, history, samples):
                 try:
-                    part = self._read(wanted, reply)
+                    part = read_part(reply, wanted, self.fields, shown, self.is_summary)
                     self._try(part, is_filter)
                     return part
                 except LakewrightError as error:
@@ -121,9 +123,9 @@ class _Writer:
 
     def _replies(self, wanted: Column, history: list[Message], samples: int) -> list[str]:
         """Tables of one specification share many columns, and the answer would be the same."""
-        earlier = (e for e in self.writing.chat.exchanges if e.messages == history and e.replies)
-        if not samples and (exchange := next(earlier, None)):
-            return exchange.replies
+        earlier = [e for e in self.writing.chat.exchanges if e.messages == history]
+        if earlier := earlier[_DRAWS.index(samples) :]:
+            return earlier[0].replies
         what = f"{self.writing.step_id}.{wanted.name}"
         return self.writing.draw(what, history, _ROOM, samples, opening="SELECT", stop="FROM t")
 
@@ -148,31 +150,6 @@ class _Writer:
             history.append(Message("user", render("column", **{"values": ""} | example)))
             history.append(Message("assistant", f"SELECT {example['sql']} FROM t"))
         return [*history, Message("user", render("column", **asked))]
-
-    def _read(self, wanted: Column, reply: str) -> Part:
-        select = parse(re.split(r"(?i)\sfrom t\b|;", reply)[0])
-        if not isinstance(select, exp.Select) or not select.selects:
-            raise LakewrightError("bad_reply", "It is not one expression.")
-        by_name, used = {field.name: field for field in self.fields}, []
-        tree = exp.Paren(this=select.selects[0].unalias())
-        for total in list(tree.find_all(exp.AggFunc)) if not self.is_summary else ():
-            read = (by_name.get(column.name) for column in total.find_all(exp.Column))
-            if any(field and not field.member.is_totalled for field in read):
-                total.replace(total.this)  # over one row
-        for column in list(tree.find_all(exp.Column)):
-            if not (name := near(column.name, by_name)):
-                raise LakewrightError("unknown_column", f"There is no column {column.name}.")
-            column.replace(exp.column(name))
-            used.append(by_name[name])
-        members = {field.member for field in used}
-        if tree.find(exp.Query, exp.Window) or not (used or tree.find(exp.Count)):
-            raise LakewrightError("bad_reply", "It is not an expression over the columns.")
-        if len(members) > 1 and any(member.is_totalled for member in members):
-            raise LakewrightError("bad_reply", "It mixes tables whose rows do not correspond.")
-        part = Part(wanted, tree.this.pop(), used, is_guess=True)
-        if part.is_aggregate and not (self.is_summary or part.totalled):
-            raise LakewrightError("bad_reply", "It counts, and names nothing to count.")
-        return part
 
     def _try(self, part: Part, is_filter: bool) -> None:
         target = self.writing.target.model_copy(update={"columns": []})
