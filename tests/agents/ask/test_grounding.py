@@ -151,6 +151,23 @@ def club():
             "team_name, count(*) AS n FROM t GROUP BY team_name ORDER BY n DESC LIMIT 1",
             [("Owls",)],
         ),
+        (
+            "Which team has the most players?",
+            "team_name FROM t WHERE age = (SELECT min(age) FROM t)",
+            [("Owls",)],
+        ),
+        (
+            "Name the teams with at least two players.",
+            "team_name FROM t WHERE player_id >= 2",
+            [("Owls",)],
+        ),
+        (
+            "Name the teams with exactly 1 player of age 20.",
+            "team_name FROM t WHERE age = 20 AND player_id = 1",
+            [("Bats",), ("Owls",)],
+        ),
+        ("Which ages do the players have?", "age FROM t", [(20,), (30,)]),
+        ("How many players, and their highest age?", "count(*), age, max(age) FROM t", [(3, 30)]),
         ("Total budget of the teams, whatever their players?", "sum(budget) FROM teams", [(90,)]),
         (
             "Name the teams without players.",
@@ -195,6 +212,15 @@ def club():
 def test_code_joins_and_mends_for_a_small_model(club, question, reply, expected):
     record = lakewright.ask(question, sources=club, model=Scripted(*[f"SELECT {reply};"] * 2))
     assert sorted(rows(record)) == expected
+
+
+def test_a_question_of_how_much_is_shown_the_table_with_the_quantity(shop):
+    model = Scripted(*["SELECT city FROM t GROUP BY city ORDER BY sum(amount) DESC LIMIT 1;"] * 2)
+    sources = ["customers.csv", "orders.jsonl"]
+    assert (
+        len(rows(lakewright.ask("Which city bought the most?", sources=sources, model=model))) == 1
+    )
+    assert "amount" in model.requests[0].messages[-1].text
 
 
 def test_a_doubtful_query_is_drawn_again_and_put_to_a_vote(club):

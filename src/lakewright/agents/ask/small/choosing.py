@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
 from lakewright.agents.ask.joins import Joins, is_key
@@ -19,6 +20,7 @@ ASKING_WORDS = STOP_WORDS | set(
 )
 _NAME, _VALUE, _COLUMN, _WORD, _DESCRIBED = 4.0, 3.0, 2.0, 1.0, 0.4
 _MOST_TABLES = 4
+_BY_QUANTITY = r"(?i)\bhow much\b|\bthe (?:most|least)\W*$"
 Claims = dict[int, float]  # by the position of a word in the question
 
 
@@ -56,10 +58,27 @@ def choose(
             break
         chosen.append(best)
         covered |= {at: max(weight, covered.get(at, 0)) for at, weight in claims[best].items()}
+    chosen += _with_a_measure(text, chosen, tables, joins)
     first = {
         n: min((at for at, w in claims[n].items() if w >= _NAME), default=len(said)) for n in chosen
     }
     return sorted(chosen, key=first.__getitem__)
+
+
+def _with_a_measure(
+    text: str, chosen: list[str], tables: Sequence[Table], joins: Joins
+) -> list[str]:
+    """ "Who spent the most?" needs a quantity, which it does not name. If the chosen tables have
+    none, the one table next to them that has is added."""
+    measured = {
+        table.id
+        for table in tables
+        if any(c.family == "number" and not is_key(c.name) for c in table.profile.columns)
+    }
+    if not re.search(_BY_QUANTITY, text) or measured & set(chosen):
+        return []
+    beside = {k.other(name) for k in joins.links for name in chosen if name in (k.left, k.right)}
+    return list(found) if len(found := measured & beside) == 1 else []
 
 
 def _claims(

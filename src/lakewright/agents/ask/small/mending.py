@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from lakewright.agents.ask.small.counting import count_the_rows_of_each
 from lakewright.agents.queries import mend as shared
 from lakewright.agents.queries.evidence import Evidence
+from lakewright.catalog.words import words
 from lakewright.core.names import unused
 from lakewright.core.pushdown import conjuncts
 
@@ -91,6 +93,25 @@ def keep_the_conditions_of_an_extreme(tree: exp.Expression, evidence: Evidence) 
             inner.where(*(c.copy() for c in outer if c not in own), copy=False)
             select.where(*(c.copy() for c in own if c not in outer), copy=False)
             return
+
+
+def leave_out_what_is_also_totalled(tree: exp.Expression, evidence: Evidence) -> None:
+    """``price, max(price)``, grouped by price, only repeats each price."""
+    select = tree.this
+    if isinstance(select, exp.Select) and not select.args.get("group"):
+        totalled = [t.this for t in _totals(select, select) if not isinstance(t, exp.Count)]
+        for item in [item for item in select.selects if item in totalled]:
+            item.pop()
+
+
+def name_each_once(tree: exp.Expression, evidence: Evidence) -> None:
+    """ "Which genres have ...?" asks for each genre once, however many rows show it."""
+    select = tree.this
+    if isinstance(select, exp.Select) and re.match(r"(?i)\W*which\b", evidence.text):
+        is_listing = not select.find(exp.AggFunc, exp.Order, exp.Limit, exp.Group)
+        (item, *others), asked = select.selects, words(evidence.text)[1:3]
+        if is_listing and not others and set(words(item.name)[-1:]) & set(asked):
+            select.distinct(copy=False)
 
 
 def group_by_what_is_selected(tree: exp.Expression, evidence: Evidence) -> None:
@@ -228,9 +249,12 @@ RULES = (
     look_inside_longer_values,
     name_the_format_last,
     test_totals_after_grouping,
+    count_the_rows_of_each,
     take_the_row_with_the_extreme,
     keep_the_conditions_of_an_extreme,
+    leave_out_what_is_also_totalled,
     group_by_what_is_selected,
+    name_each_once,
     leave_out_totals_that_only_rank,
     intersect_what_no_one_row_can_be,
     name_the_totals,
