@@ -237,6 +237,11 @@ def test_replies_are_read_in_any_form(reply):
             "sales = sales.groupby('shop').sum()",
             [["North", 5], ["South", 2]],
         ),
+        (
+            "The maximum of every column.",
+            "sales['units'].max()",
+            [["shop", "South"], ["units", "4"]],
+        ),
         ("Twice the units.", "sales['twice'] = sales['units'] * 2\nsales", [[2], [4], [8]]),
     ],
 )
@@ -245,6 +250,18 @@ def test_a_small_models_slips_are_mended(sales, intent, reply, expected):
         [intent, "Count."], sources=sales, model=Scripted(reply, "len(sales)")
     )
     assert results(record) == [expected, [[3]]]
+
+
+def test_a_small_model_neither_repeats_an_earlier_change_nor_adds_a_filter(sales):
+    doubled, large_ones = "sales['units'] = sales['units'] * 2", "(sales['units'] > 3)"
+    unasked = f"sales[{large_ones} & (sales['shop'] == 'North')]['units'].sum()"
+    model = Scripted(
+        doubled, f"{doubled}\n{unasked}", [f"{doubled}\nsales[{large_ones}]['units'].sum()"]
+    )
+    record = lakewright.notebook(
+        ["Change units to double.", "Total units over 3."], sources=sales, model=model
+    )
+    assert rows(record) == [(12,)]
 
 
 def test_whole_numbers_do_not_become_moments_of_1970():

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from lakewright.agents.notebook.kernel import Ran
+from lakewright.agents.queries.evidence import alike
 from lakewright.catalog.words import mentions, words
 from lakewright.sandbox.reports import Variable
 
@@ -39,6 +40,12 @@ def of_the_code(code: str, intent: str, variables: Sequence[Variable]) -> list[s
     found += [
         f"it does not use {v}" for v in values if v[1:-1] not in code and v[1:-1] not in named
     ]
+    said = set(words(intent))
+    for name, value in (
+        re.findall(r"\['([^']+)'\] == ([^()&|\]]+)\)", code) if " & " in code else ()
+    ):
+        if not any(alike(a, b) for a in words(f"{name} {value}") for b in said):
+            found.append(f"it also filters by {name}")
     if ".drop(" in code and not re.search(
         r"(?i)drop|delet|remov|without|except|but|replac|rid", intent
     ):

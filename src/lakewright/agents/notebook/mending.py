@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Sequence
 
-from lakewright.catalog.words import near, words
+from lakewright.catalog.words import mentions, near, words
 from lakewright.core.names import unused
 from lakewright.sandbox.reports import Variable
 
@@ -27,11 +27,15 @@ _DATES_AS_DIGITS = {
 _REDUCTIONS = {"mean", "median", "sum", "std", "var", "min", "max", "corr", "quantile"}
 
 
-def mend(code: str, intent: str, variables: Sequence[Variable]) -> str:
+def mend(code: str, intent: str, variables: Sequence[Variable], earlier: Sequence[str]) -> str:
+    """``earlier`` is the code of the cells before. It is shown some of it, and may start by copying that."""
     try:
         tree = ast.parse(code)
     except (SyntaxError, ValueError):
         return code
+    done = {line for cell in earlier for line in cell.splitlines() if " = " in line}
+    while len(tree.body) > 1 and ast.unparse(tree.body[0]) in done:
+        tree.body.pop(0)
     for rule in RULES:
         rule(tree, intent, variables)
     return ast.unparse(tree)
@@ -135,6 +139,19 @@ def add_no_column_unasked(tree: ast.Module, intent: str, variables: Sequence[Var
             tree.body = [ast.Expr(first.value)]
 
 
+def take_every_column(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
+    """Asked for a figure of every column, it picks the one whose name the intent echoes."""
+    names = [column.name for variable in variables[:1] for column in variable.columns]
+    if not re.search(r"(?i)\b(?:every|each|all(?: the)?) (?:numeric\w* )?columns?\b", intent):
+        return
+    for method in (node for node in ast.walk(tree) if isinstance(node, ast.Attribute)):
+        picked = method.value
+        if method.attr in _REDUCTIONS and isinstance(picked, ast.Subscript):
+            name = picked.slice.value if isinstance(picked.slice, ast.Constant) else None
+            if name in names and not mentions([str(name)], words(intent)):
+                method.value = picked.value
+
+
 def read_digits_as_dates(tree: ast.Module, intent: str, variables: Sequence[Variable]) -> None:
     """With no format, pandas takes the number 2019 for that many nanoseconds after 1970."""
     columns = {(v.name, column.label): column for v in variables for column in v.columns}
@@ -167,6 +184,7 @@ RULES = (
     spell_names_as_they_are,
     look_without_changing,
     add_no_column_unasked,
+    take_every_column,
     read_digits_as_dates,
     show_the_column_if_asked,
 )

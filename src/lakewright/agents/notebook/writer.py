@@ -120,8 +120,9 @@ class Writer:
             replies = chat.drawn(
                 label, prompt, _SMALL_REPLY, samples=samples, opening="```python\n", stop=["\n```"]
             )
+            earlier = [cell.ran.code for cell in task.before]
             found = [
-                Candidate(mending.mend(candidates(r)[0].code, task.intent, task.variables))
+                Candidate(mending.mend(candidates(r)[0].code, task.intent, task.variables, earlier))
                 for r in replies
             ]
         else:
