@@ -26,7 +26,7 @@ MEMBERS = {
     "town": "",
     "last_loan": "The day of the latest loan.",
     "weeks": "All the weeks borrowed. Set to 0 if there are none.",
-    "fined": "The sum of the member's fines, from cents.",
+    "fined": "The sum of the member's fines. Convert it from cents.",
 }
 DAILY = dict.fromkeys(["day", "member_id", "member_name", "town", "weeks"], "")
 
@@ -43,7 +43,9 @@ def written(name):
 
 
 def test_no_row_is_lost_or_counted_twice_and_the_model_writes_only_what_no_source_holds():
-    model = Scripted("SELECT MIN(loan_day) FROM t", "SELECT SUM(cents) / 100 FROM t")
+    model = Scripted(
+        "SELECT MIN(loan_day) FROM t", "SELECT SUM(cents) FROM t", "SELECT SUM(cents) / 100 FROM t"
+    )
     record = build(model, ("members", "One row for each member.", MEMBERS))
     assert written("members") == [
         (1, "Ali", "Oslo", date(2025, 1, 9), 5, 3.5),
@@ -63,6 +65,12 @@ def test_rows_are_merged_only_if_the_description_says_so(description, weeks):
     record = build(Scripted(), ("report", description, DAILY))
     assert [row[-1] for row in written("report")] == weeks
     assert "doubtful_query" not in codes(record)
+
+
+def test_a_column_that_is_named_for_a_category_totals_only_its_rows():
+    wanted = dict.fromkeys(["member_id", "member_name", "town", "weeks", "back_weeks"], "")
+    build(Scripted("SELECT SUM(loan_weeks) FROM t"), ("members", "", wanted))
+    assert [row[-2:] for row in written("members")] == [(5, 2), (1, 1), (None, None)]
 
 
 def test_a_note_that_restricts_becomes_a_filter_and_is_asked_about_once():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from lakewright.core.names import identifier, unused
 
 _SAME, _IN_THE_RUNNING = 1.0, 0.4
 _OTHER_TYPE = 0.3
+_DESCRIBES_A_TIME = r"(?i)(?:the )?(?:date|day|timestamp|when)\b"
 _TIMES = {"date", "day", "at", "time", "timestamp"}
 _QUANTITIES, _COUNTS = {"amount", "total", "sum", "average", "avg", "value"}, {"count", "number"}
 _FARTHER, _TOTALLED = 0.95, 0.8  # what a match is worth for each join, and if it must be totalled
@@ -33,6 +35,7 @@ class Field:
     def likeness(self, wanted: Column) -> float:
         """1 if the names or the descriptions say that it is the same thing."""
         ours, own = set(words(wanted.name)), set(words(self.column.name))
+        ours -= {"is", "has"} - own if self.column.family == "boolean" else set()
         about = set(subject(self.member.table))
         said, meant = _content(wanted.description), _content(self.meaning)
         if ours in (own, own | about, *self.stands_for):
@@ -53,11 +56,11 @@ class Field:
         return self.likeness(wanted) * nearness * (1 if self._suits(wanted) else _OTHER_TYPE)
 
     def _suits(self, wanted: Column) -> bool:
-        """Whether its type is the one that the wanted name suggests."""
+        """Whether its type is the one that the wanted name or description suggests."""
         said, column = words(wanted.name), self.column
         if self.is_just(wanted):
             return True
-        if _TIMES & set(said[-1:]) or said[:1] == ["date"]:
+        if _TIMES & set(said[-1:]) or re.match(_DESCRIBES_A_TIME, wanted.description):
             return is_time(column)
         if _QUANTITIES & set(said) and not _COUNTS & set(said):
             return column.family == "number" and not is_key(column.name)

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from sqlglot import exp
 
 from lakewright.agents.build.columns.matching import Field, fields_for, likeliest
 from lakewright.agents.build.columns.query import ZERO_FOR_NONE, Part, query
-from lakewright.agents.build.columns.replies import read_part
+from lakewright.agents.build.columns.replies import of_its_category, read_part
 from lakewright.agents.build.columns.star import assumptions
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.prompts import render
@@ -26,7 +27,7 @@ from lakewright.core.yaml import read_yaml
 from lakewright.models.protocol import Message
 
 _SHOWN, _DRAWS, _ROOM, _LONGEST = 6, (0, 3), 60, 240
-_CALCULATES = r"(?i)\b(?:convert|divid|multipl|round|truncat|upper ?case|lower ?case|minus|exclud)"
+_CALCULATES = r"(?i)\b(?:convert|divid|multipl|round|truncat|upper ?case|lower ?case|exclud)"
 _RESTRICTS = r"(?i)\b(?:only|exclud\w+|except|ignor\w+|leave out)\b"
 _SUMMARY = r"(?i)\b(?:hourly|daily|weekly|monthly|quarterly|yearly|aggregat|summar|roll.?up)"
 
@@ -82,13 +83,18 @@ class _Writer:
 
     def column(self, wanted: Column) -> Part:
         ranked = likeliest(wanted, self.fields)
-        notes = [s for s in self._notes() if ranked and _names(s, ranked[0])]
-        is_plain = not (notes or re.search(_CALCULATES, wanted.description))
-        if ranked and ranked[0].is_just(wanted) and is_plain:
+        notes = _about(ranked[0], self._notes()) if ranked else []
+        calculates = (
+            ranked
+            and ranked[0].meaning != wanted.description
+            and re.search(_CALCULATES, wanted.description)
+        )
+        if ranked and ranked[0].is_just(wanted) and not (notes or calculates):
             return Part(wanted, exp.column(ranked[0].name), ranked[:1])
         first, *rest = _sentences(wanted.description) or [""]
         rest = [sentence for sentence in rest if not re.search(ZERO_FOR_NONE, sentence)]
-        text = " ".join([" ".join([first, *rest])[:_LONGEST], *notes])
+        rest = [sentence for sentence in rest if re.search(_CALCULATES, sentence)] or rest
+        text = " ".join([first[:_LONGEST], " ".join(rest)[:_LONGEST], *notes]).strip()
         return self._drawn(wanted, f"{wanted.name}: {text}", ranked[:_SHOWN])
 
     def filters(self) -> Iterator[Part]:
@@ -106,11 +112,14 @@ class _Writer:
     ) -> Part:
         quoted = re.findall(r"""['"`][^'"`]+['"`]""", wanted.description)
         naming = request if is_filter else " ".join([wanted.name.replace("_", " "), *quoted])
-        history, fault = self._prompt(request, shown, naming), "No source column is like it."
+        holders = self._holders(naming, shown)
+        history, fault = self._prompt(request, shown, holders), "No source column is like it."
+        may_quote = self.writing.briefing.share == "samples" and not is_filter
         for samples in _DRAWS if shown or is_filter else ():
             for reply in self._replies(wanted, history, samples):
                 try:
                     part = read_part(reply, wanted, self.fields, shown, self.is_summary)
+                    part = of_its_category(part, holders, self.is_summary) if may_quote else part
                     self._try(part, is_filter)
                     return part
                 except LakewrightError as error:
@@ -129,15 +138,21 @@ class _Writer:
         what = f"{self.writing.step_id}.{wanted.name}"
         return self.writing.draw(what, history, _ROOM, samples, opening="SELECT", stop="FROM t")
 
-    def _prompt(self, request: str, shown: list[Field], naming: str) -> list[Message]:
-        """A column that holds a value which stands in ``naming`` is shown too."""
-        values: dict[str, list[str]] = {}
+    def _holders(self, text: str, shown: list[Field]) -> dict[str, list[Field]]:
+        """The values that stand in the text, and the columns that hold each."""
+        values: dict[str, list[Field]] = {}
         for member in dict.fromkeys(field.member for field in (self.fields[0], *shown)):
             ours = {f.column.name: f for f in self.fields if f.member is member}
-            for value, holders in named_values(member.table, naming).items():
-                holding = [ours[name] for name in holders if name in ours and not is_key(name)]
-                values.setdefault(value, []).extend(field.name for field in holding)
-                shown = [*shown, *(field for field in holding if field not in shown)]
+            for value, names in named_values(member.table, text).items():
+                if holding := [ours[name] for name in names if name in ours and not is_key(name)]:
+                    values.setdefault(value, []).extend(holding)
+        return values
+
+    def _prompt(
+        self, request: str, shown: list[Field], holders: dict[str, list[Field]]
+    ) -> list[Message]:
+        values = {value: [field.name for field in fields] for value, fields in holders.items()}
+        shown = list({f.name: f for f in chain(shown, *holders.values())}.values())
         briefing = self.writing.briefing
         columns = [field.column.model_copy(update={"name": field.name}) for field in shown]
         asked = {
@@ -163,8 +178,10 @@ def _sentences(text: str) -> list[str]:
     return [sentence for sentence in re.split(r"(?<=[.!?])\s+", text.strip()) if sentence]
 
 
-def _names(sentence: str, field: Field) -> bool:
-    return bool(re.search(rf"\.{re.escape(field.column.name)}\b", sentence, re.I))
+def _about(field: Field, notes: list[str]) -> list[str]:
+    """The notes that name it as table.column, with the name that the model is shown."""
+    spelt = rf"(?i)\b{re.escape(f'{field.member.table.profile.name}.{field.column.name}')}\b"
+    return [re.sub(spelt, field.name, note) for note in notes if re.search(spelt, note)]
 
 
 @cache
