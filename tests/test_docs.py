@@ -39,11 +39,11 @@ connections = {shop = {url = "%s"}, warehouse = {url = "%s"}}
 REPLIES = {  # by words of the request; they prove that a command works, never that a model is right
     "Review it": {"verdict": "approve"},
     "for each status": "orders.groupby('status')['amount'].sum()",
-    "exclude refunds": "select city, sum(amount) as revenue from orders join customers "
-    "using (customer_id) where status = $status and status <> 'refunded' group by city "
+    "leave Ghent out": "select city, sum(amount) as revenue from orders join customers "
+    "using (customer_id) where status = $status and city <> 'Ghent' group by city "
     "order by revenue desc",
     "from Oslo": "select count(*) from t where city = 'Oslo'",
-    "spent the most": "select city from t group by city order by count(*) desc limit 1",
+    "spent the most": "select city from t group by city order by sum(amount) desc limit 1",
     "for each city": "select city, sum(amount) as revenue from t group by city",
 }
 

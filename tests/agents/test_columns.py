@@ -11,7 +11,7 @@ import lakewright
 from lakewright.agents.build import columns
 from lakewright.core.yaml import read_yaml, to_yaml
 from tests.support.stores import Store
-from tests.support.tools import Responding, Scripted, codes, failure, write
+from tests.support.tools import Responding, Scripted, failure, write
 
 FILES = {
     "member_history.csv": "id,name,town,updated_at\n"
@@ -54,6 +54,7 @@ def test_no_row_is_lost_or_counted_twice_and_the_model_writes_only_what_no_sourc
     ]
     (warning,) = (w for w in record.warnings if w.code == "doubtful_query")
     assert "last_loan, fined" in warning.message
+    assert [s["unique"] for s in record.plan["steps"] if s["op"] == "check"] == [["member_id"]]
     assumed = to_yaml(record.plan)
     assert "updated_at counts" in assumed and "values suggest" in " ".join(assumed.split())
 
@@ -64,7 +65,16 @@ def test_no_row_is_lost_or_counted_twice_and_the_model_writes_only_what_no_sourc
 def test_rows_are_merged_only_if_the_description_says_so(description, weeks):
     record = build(Scripted(), ("report", description, DAILY))
     assert [row[-1] for row in written("report")] == weeks
-    assert "doubtful_query" not in codes(record)
+    (warning,) = (w for w in record.warnings if w.code == "doubtful_query")
+    assert ("chose how to total weeks" in warning.message) == (description == "Daily borrowing.")
+
+
+def test_a_year_is_not_added_up(monkeypatch):
+    monkeypatch.setitem(
+        FILES, "sales.csv", "year,shop,land,units,cents\n2024,a,x,1,5\n2024,a,x,2,5\n"
+    )
+    build(Scripted(), ("yearly", "", dict.fromkeys(["year", "shop", "land", "units", "cents"], "")))
+    assert written("yearly") == [(2024, "a", "x", 3, 10)]
 
 
 def test_a_column_that_is_named_for_a_category_totals_only_its_rows():

@@ -16,6 +16,7 @@ from lakewright.catalog.references import is_key, is_time
 from lakewright.core.readonly import parse_query
 
 _AN_AVERAGE = r"(?i)(?:^|_)(?:avg|average|mean|rate|ratio)(?:_|$)"
+_A_PERIOD = r"(?i)(?<!per)(?:^|_)(?:year|quarter|month|week|day|hour)$"
 ZERO_FOR_NONE = (
     r"(?i)\b(?:set to|defaults? to|use) (?:0|zero)\b|\b(?:0|zero) (?:if|when|where|for)\b"
 )
@@ -43,7 +44,11 @@ class Part:
         """A number that may be added up: one from a table that is looked up would count many times."""
         ours = [f for f in self.fields if f.member.is_totalled or not f.member.near]
         numbers = all(f.column.family == "number" and not is_key(f.column.name) for f in ours)
-        return bool(ours) and numbers and not is_key(self.wanted.name)
+        return (
+            bool(ours)
+            and numbers
+            and not (is_key(self.wanted.name) or re.search(_A_PERIOD, self.wanted.name))
+        )
 
     def sql(self) -> str:
         by_name = {field.name: field for field in self.fields}

@@ -49,7 +49,7 @@ class Member:
             return name
         order = ", ".join(f"{sql_name(column)} desc" for column in self.versions)
         latest = f"row_number() over (partition by {sql_name(key.name)} order by {order}) = 1"
-        return f"(select * from {name} qualify {latest}) as {name}"
+        return f"(select * from {name} qualify {latest} or {sql_name(key.name)} is null) as {name}"
 
     def condition(self, alias: str = "", keys: Sequence[str] = ()) -> str:
         assert self.near

@@ -14,13 +14,13 @@ from sqlglot import exp
 from lakewright.agents.build.columns.matching import Field, fields_for, likeliest
 from lakewright.agents.build.columns.query import ZERO_FOR_NONE, Part, query
 from lakewright.agents.build.columns.replies import of_its_category, read_part
-from lakewright.agents.build.columns.star import assumptions
+from lakewright.agents.build.columns.star import Member, assumptions
 from lakewright.agents.build.drafts import Draft, Writing
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.spec import Column
 from lakewright.agents.queries.doubts import SERIOUS, Doubt
 from lakewright.catalog.links import named_values
-from lakewright.catalog.references import is_key, own_key, subject
+from lakewright.catalog.references import is_key, is_unique, own_key, subject
 from lakewright.catalog.words import words
 from lakewright.core.errors import LakewrightError
 from lakewright.core.yaml import read_yaml
@@ -50,15 +50,31 @@ def write_by_columns(writing: Writing) -> Draft:
     except LakewrightError as error:
         raise writing.gave_up(sql, error) from None
 
-    grain = fields[0].member.table.id
-    by = [p.wanted.name for p in parts if not (p.is_measure or p.is_aggregate or p.totalled)]
-    rows = f"totalled by {', '.join(by)}" if writer.is_summary else "kept one for one"
-    used = [fields[0].member, *(field.member for part in parts for field in part.fields)]
-    assumed = [f"the rows of {grain} are {rows}", *assumptions(used)]
-    draft.step.description = " ".join(f"Assumed: {text}." for text in assumed)
-    if guessed := [part.wanted.name for part in (*filters, *parts) if part.is_guess]:
-        draft.doubts.append(Doubt(SERIOUS, f"a small model wrote {', '.join(guessed)}"))
+    _explain(draft, fields[0].member, parts, filters, writer.is_summary)
     return draft
+
+
+def _explain(
+    draft: Draft, grain: Member, parts: list[Part], filters: list[Part], is_summary: bool
+) -> None:
+    """Its key becomes a check. Nothing here has understood the description, so there is always a doubt."""
+    reduced = [p for p in parts if p.totalled or (is_summary and (p.is_measure or p.is_aggregate))]
+    by = ", ".join(part.wanted.name for part in parts if part not in reduced)
+    rows = f"totalled by {by}" if is_summary else "kept one for one"
+    used = [grain, *(field.member for part in (*parts, *filters) for field in part.fields)]
+    assumed = [f"the rows of {grain.table.id} are {rows}", *assumptions(used)]
+    draft.step.description = " ".join(f"Assumed: {text}." for text in assumed)
+    key = own_key(grain.table)
+    if key and not is_summary and (grain.versions or is_unique(grain.table, key)):
+        kept = (p.wanted.name for p in parts if not p.is_guess and p.fields[0].column is key)
+        draft.key = list(kept)[:1]
+    reason = "its columns were matched by name, and a part of its description may have been missed"
+    for doer, done in (
+        ("a small model wrote", [part for part in (*filters, *parts) if part.is_guess]),
+        ("code chose how to total", [part for part in reduced if not part.is_guess]),
+    ):
+        reason += f"; {doer} {', '.join(part.wanted.name for part in done)}" * bool(done)
+    draft.doubts.append(Doubt(SERIOUS, reason))
 
 
 def _is_summary(writing: Writing, fields: list[Field]) -> bool:
