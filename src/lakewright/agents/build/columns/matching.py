@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import lru_cache
 
 from lakewright.agents.build.columns.star import Member, star
 from lakewright.agents.build.spec import Column, Target
@@ -124,9 +125,10 @@ def _fields(members: Sequence[Member], described: Mapping[str, list[Column]]) ->
     return list(found.values())
 
 
-def _content(text: str) -> set[str]:
-    return set(words(text)) - STOP_WORDS
+@lru_cache(maxsize=10_000)  # every description meets every other, for each possible grain
+def _content(text: str) -> frozenset[str]:
+    return frozenset(words(text)) - STOP_WORDS
 
 
-def _overlap(a: set[str], b: set[str]) -> float:
+def _overlap(a: Set[str], b: Set[str]) -> float:
     return len(a & b) / len(a | b) if a and b else 0

@@ -142,6 +142,8 @@ def assumptions(used: Sequence[Member]) -> Iterator[str]:
         name = member.table.id
         if member.versions:
             yield f"of each record in {name}, the latest by {member.versions[0]} counts"
+        if member.is_totalled and member.near:
+            yield f"rows of {name} with no match in {member.near.table.id} are not counted"
         if member.by_values and member.near:
             ((theirs, ours),) = member.on.items()
             yield f"{member.near.table.id}.{theirs} matches {name}.{ours}, as their values suggest"
