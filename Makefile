@@ -13,8 +13,9 @@ demo: $(READY)
 	  "Join orders.jsonl with customers.csv, total the amount for each city, and save it as table revenue in shop.duckdb"
 	cd demo && $(BIN)/lakewright compile revenue.yaml --out revenue.pipeline.yaml
 
+# A third worker uses the time in which the others wait for servers, browsers and downloads.
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
