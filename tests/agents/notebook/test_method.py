@@ -264,6 +264,12 @@ def test_a_small_model_neither_repeats_an_earlier_change_nor_adds_a_filter(sales
     assert rows(record) == [(12,)]
 
 
+def test_a_change_that_is_asked_for_again_is_made_again(sales):
+    model = Scripted(*["sales['units'] = sales['units'] * 2\nsales['units'].sum()"] * 2)
+    intents = ["Change units to double.", "Change units to double again."]
+    assert rows(lakewright.notebook(intents, sources=sales, model=model)) == [(28,)]
+
+
 def test_whole_numbers_do_not_become_moments_of_1970():
     frame, slip = pd.DataFrame({"year": [1999, 2004]}), "pd.to_datetime(df['year'])"
     mended = lakewright.notebook(["The year as a date."], sources=frame, model=Scripted(slip))

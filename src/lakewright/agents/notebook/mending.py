@@ -34,7 +34,8 @@ def mend(code: str, intent: str, variables: Sequence[Variable], earlier: Sequenc
     except (SyntaxError, ValueError):
         return code
     done = {line for cell in earlier for line in cell.splitlines() if " = " in line}
-    while len(tree.body) > 1 and ast.unparse(tree.body[0]) in done:
+    asks_again = re.search(r"(?i)\b(?:again|once more|repeat)\b", intent)
+    while not asks_again and len(tree.body) > 1 and ast.unparse(tree.body[0]) in done:
         tree.body.pop(0)
     for rule in RULES:
         rule(tree, intent, variables)
