@@ -168,6 +168,11 @@ def club():
         ),
         ("Which ages do the players have?", "age FROM t", [(20,), (30,)]),
         ("How many players, and their highest age?", "count(*), age, max(age) FROM t", [(3, 30)]),
+        (
+            "Which player has lived the most time?",
+            "name FROM t ORDER BY age DESC LIMIT 1",
+            [("Bo",)],
+        ),
         ("Total budget of the teams, whatever their players?", "sum(budget) FROM teams", [(90,)]),
         (
             "Name the teams without players.",

@@ -29,7 +29,8 @@ def count_the_rows_of_each(tree: exp.Expression, evidence: Evidence) -> None:
         return
     tables = {word for table in evidence.tables for word in words(table.id)[-1:]}
     columns = {" ".join(words(name)) for name in evidence.columns}
-    counted = (tables | {"time"}) - columns
+    asks_how_often = re.search(r"(?i)\btimes\b", question)  # "the most time" is a duration
+    counted = (tables | ({"time"} if asks_how_often else set())) - columns
     count = exp.Count(this=exp.Star())
     ranked, bounded = re.search(_RANKED, question), re.search(_BOUNDED, question)
     if ranked and counted & set(words(ranked[1])):
