@@ -40,11 +40,11 @@ _VOTE = 0.15  # how much doubt one more query with the same result makes up for
 
 def write_by_drawing(writing: Writing) -> Draft:
     target, spec = writing.target, writing.spec
+    if len(target.columns) > _AT_ONCE:
+        return write_by_columns(writing)
     text = " ".join(
         [target.instruction, spec.file_notes, spec.notes * (len(spec.targets) == 1)]
     ).strip()
-    if len(target.columns) > _AT_ONCE:
-        return write_by_columns(writing)
     if target.columns:
         view = View(writing.most_relevant()[:_MOST_TABLES], text)
     else:
