@@ -23,7 +23,7 @@ def open_chat(model: ModelLike, settings: Settings, record: Record, progress: Pr
 
 
 def _note(settings: Settings, record: Record, exchange: Exchange) -> None:
-    prompt = "\n".join(message.text for message in exchange.messages)
+    prompt = "\n".join(map(str, exchange.messages))
     Audit(settings).note(
         "model",
         record.run_id,

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from lakewright.core.errors import ModelError
 from lakewright.core.progress import Event, Progress, silent
 from lakewright.core.settings import Limits, explain
-from lakewright.models.protocol import Exchange, Message, Model, Request, Usage
+from lakewright.models.protocol import Exchange, Message, Model, Reply, Request, ToolSpec, Usage
 
 T = TypeVar("T", bound=BaseModel)
 TYPED_ATTEMPTS = 3
@@ -47,6 +47,16 @@ class Chat:
     def texts(
         self, purpose: str, messages: Sequence[Message], max_tokens: int | None = None, **aids: Any
     ) -> list[str]:
+        return self.call(purpose, messages, max_tokens, **aids).texts
+
+    def turn(self, purpose: str, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Message:
+        """The model's next message, in which it may call these tools."""
+        reply = self.call(purpose, messages, tools=tools)
+        return Message("assistant", reply.texts[0], reply.calls)
+
+    def call(
+        self, purpose: str, messages: Sequence[Message], max_tokens: int | None = None, **aids: Any
+    ) -> Reply:
         """One call, giving at least one whole reply. ``aids`` are further ``Request`` fields."""
         seconds = self.limits.model_seconds - sum(exchange.seconds for exchange in self.exchanges)
         if self._calls >= self.limits.model_calls:
@@ -65,7 +75,8 @@ class Chat:
         self.progress(Event(purpose, f"asking {self.model.name}"))
         started = time.monotonic()
         try:
-            exchange.replies = self._complete(replace(Request(messages, tokens, seconds), **aids))
+            reply = self._complete(replace(Request(messages, tokens, seconds), **aids))
+            exchange.replies = [str(Message("assistant", t, reply.calls)) for t in reply.texts]
         except ModelError as error:
             exchange.error = error.message
             raise
@@ -73,7 +84,7 @@ class Chat:
             exchange.seconds = round(time.monotonic() - started, 3)
             text = f"{exchange.seconds:.0f} s"
             self.progress(Event(purpose, text, finished=True, failed=bool(exchange.error)))
-        return exchange.replies
+        return reply
 
     def drawn(
         self, purpose: str, messages: Sequence[Message], max_tokens: int | None = None, **aids: Any
@@ -109,7 +120,7 @@ class Chat:
         message = f"{self.model.name} gave no usable reply in {TYPED_ATTEMPTS} tries. {fault}"
         raise ModelError("bad_reply", f"{message} Try a stronger model with --model.")
 
-    def _complete(self, request: Request) -> list[str]:
+    def _complete(self, request: Request) -> Reply:
         try:
             reply = self.model.complete(request)
         except TimeoutError:
@@ -119,7 +130,7 @@ class Chat:
             self.usage.output_tokens += reply.output_tokens
         if not reply.texts:
             raise self.cut_off()
-        return reply.texts
+        return reply
 
     def cut_off(self) -> ModelError:
         return ModelError(
