@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+import uuid
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -17,11 +18,23 @@ class Request:
     body: bytes
 
 
-def chat_completion(reply, finish_reason="stop"):
-    message = {
-        "role": "assistant",
-        "content": reply if isinstance(reply, str) else json.dumps(reply),
-    }
+def _tool_call(call):
+    arguments = call["arguments"]
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    function = {"name": call["tool"], "arguments": text}
+    return {"id": uuid.uuid4().hex, "type": "function", "function": function}
+
+
+def chat_completion(reply, finish_reason=None):
+    """Text, JSON, or tool calls: ``{"tool": NAME, "arguments": {...}}`` or a list of those."""
+    items = reply if isinstance(reply, list) else [reply]
+    if items and all(isinstance(i, dict) and i.keys() == {"tool", "arguments"} for i in items):
+        message = {"role": "assistant", "content": None, "tool_calls": [*map(_tool_call, items)]}
+        finish_reason = finish_reason or "tool_calls"
+    else:
+        text = reply if isinstance(reply, str) else json.dumps(reply)
+        message = {"role": "assistant", "content": text}
+        finish_reason = finish_reason or "stop"
     return {
         "id": "1",
         "object": "chat.completion",

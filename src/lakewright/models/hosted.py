@@ -7,12 +7,13 @@ import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Thread
 
-from pydantic_ai import Embedder, exceptions, messages
+from pydantic_ai import Embedder, ModelSettings, ToolDefinition, exceptions
 from pydantic_ai.direct import model_request
-from pydantic_ai.models import Model, infer_model
+from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
 from lakewright.core.errors import ModelError
-from lakewright.models.protocol import Message, Reply, Request
+from lakewright.models.history import History, to_message
+from lakewright.models.protocol import Reply, Request
 
 _NEEDS = {
     "openai": "OPENAI_API_KEY (or OPENAI_BASE_URL, for a server of your own)",
@@ -31,6 +32,7 @@ class Hosted:
     def __init__(self, provider: str, name: str) -> None:
         self._provider, self._name = provider, name
         self.name = f"{provider}:{name}"
+        self._history = History()
         stated = self._client().context_window
         self.context_tokens = _CONTEXT_TOKENS.get(provider) or stated or _USUAL_CONTEXT_TOKENS
         self.reply_tokens = min(_REPLY_TOKENS, self.context_tokens // 4)
@@ -56,13 +58,30 @@ class Hosted:
             raise self._explain(error) from None
 
     async def _ask(self, request: Request) -> Reply:
-        history = [_translate(message) for message in request.messages]
+        tools = [
+            ToolDefinition(
+                name=tool.name,
+                description=tool.description,
+                parameters_json_schema=tool.schema,
+                strict=False,
+            )
+            for tool in request.tools
+        ]
         async with self._client() as model:
             response = await model_request(
-                model, history, model_settings={"max_tokens": self.reply_tokens}, instrument=False
+                model,
+                self._history.translate(request.messages),
+                model_settings=ModelSettings(max_tokens=self.reply_tokens, cache=bool(tools)),
+                model_request_parameters=ModelRequestParameters(function_tools=tools),
+                instrument=False,
             )
-        texts = [] if response.finish_reason == "length" else [response.text or ""]
-        return Reply(texts, response.usage.input_tokens, response.usage.output_tokens)
+        usage = response.usage
+        if response.finish_reason == "length":
+            return Reply([], usage.input_tokens, usage.output_tokens)
+        if tools:
+            self._history.keep(response)
+        message = to_message(response)
+        return Reply([message.text], usage.input_tokens, usage.output_tokens, message.calls)
 
     def _client(self) -> Model:
         provider = self._provider
@@ -108,10 +127,3 @@ def embed_hosted(name: str, text: str) -> list[float]:
         cause = getattr(error, "status_code", None) or type(error).__name__
         fix = "Check vector_model in lakewright.toml, and that provider's key."
         raise ModelError("model_failed", f"{name} gave no vector ({cause}). {fix}") from None
-
-
-def _translate(message: Message) -> messages.ModelMessage:
-    if message.role == "assistant":
-        return messages.ModelResponse([messages.TextPart(message.text)])
-    part = messages.SystemPromptPart if message.role == "system" else messages.UserPromptPart
-    return messages.ModelRequest([part(message.text)])
