@@ -14,11 +14,13 @@ from typing import Any, Literal
 
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import ColumnProfile
-from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.errors import LakewrightError, Notice, PlanRefused
 from lakewright.core.names import identifier, literal, quote
 from lakewright.core.readonly import is_reserved
 from lakewright.core.rows import Rows
+from lakewright.core.types import type_name
 from lakewright.core.values import json_rows
+from lakewright.engine.entries import Turn
 from lakewright.sandbox.reports import Column, Variable
 
 Share = Literal["samples", "schema"]
@@ -29,15 +31,36 @@ _OF_THE_TEXT = (
     r"bad_(?:id|python|reply|sql|step|tool\w*)|unknown_\w+|missing_column|not_read_only|empty_input"
 )
 _OF_THE_TEXT += r"|column_exists|over_budget|over_limit|sql_timeout|shipped_tool"
+_OF_THE_TEXT += r"|cursor_misuse|repeated_\w+|write_not_asked|not_owner|not_finished|bad_option"
 _UNBOUND = (
     r"The query failed\. (?:(?:Binder|Parser|Catalog) Error|no such (?:column|table|function)"
     r"|(?:column|function|operator) [^\n]*does not exist|Unknown column)"
+)
+# Questions that code puts together from the user's own words.
+_FROM_THE_USERS_WORDS = (
+    "missing_source",
+    "missing_destination",
+    "confirm_destination",
+    "existing_target",
+    "not_honoured",
+)
+_ABOUT_A_FAILED_READ = (
+    "source_failed",
+    "destination_failed",
+    "ambiguous_value",
+    "ambiguous_records",
+    "missing_secret",
+    "missing_database",
 )
 
 
 @dataclass(frozen=True)
 class Briefing:
     share: Share = "samples"
+
+    @property
+    def shows_values(self) -> bool:
+        return self.share == "samples"
 
     def full(
         self,
@@ -69,16 +92,52 @@ class Briefing:
             lines.append(f"- and {len(table.columns) - len(only):,} more columns")
         return "\n".join(lines)
 
-    def result(self, table: Table, count: int, room: int) -> str:
+    def result(self, rows: Rows, room: int, most_rows: int = _RESULT_ROWS) -> str:
         """A step's result in short: its size, its columns and as many first rows as fit."""
-        listed = ", ".join(f"{sql_name(c.name)} {c.type}" for c in table.profile.columns)
-        text = f"It gave {count:,} rows of ({listed[:room]})"
-        for row in json_rows(table.rows.head(_RESULT_ROWS)) if self.share == "samples" else ():
+        listed = ", ".join(f"{sql_name(f.name)} {type_name(f.type)}" for f in rows.schema)
+        text = f"It gave {rows.count:,} rows of ({listed[:room]})"
+        for row in json_rows(rows.head(most_rows)) if self.shows_values else ():
             line = json.dumps([_clipped(cell) for cell in row], ensure_ascii=False)
             if len(text) + len(line) > room:
                 break
             text += f"\n  {line}"
         return text
+
+    def passages(self, rows: Rows) -> str:
+        """What a search found, uncut."""
+        found = rows.to_arrow().to_pylist() if self.shows_values else []
+        texts = (f"[{hit.get('path', '')}]\n{hit['passage']}" for hit in found)
+        return "\n\n".join(texts) or "Nothing was found that may be shown."
+
+    def listing(self, values: Sequence[str]) -> str:
+        """A few values in brackets, to end a sentence with."""
+        return f" ({', '.join(map(literal, values[:_CATEGORIES]))})" if self.shows_values else ""
+
+    def warning(self, warning: Notice) -> str:
+        """A step's warning may quote a cell."""
+        return warning.message[:500] if self.shows_values else f"{warning.code} (text withheld)"
+
+    def conversation(self, turns: Sequence[Turn], blind: bool = False) -> str:
+        """The turns so far. A ``blind`` reader is shown nothing that came from the data, not even
+        a name, nor any words of a model that has seen it."""
+        lines = []
+        for turn in turns:
+            if turn.question:
+                lines.append(f"Assistant: {self._question(turn.question, blind)}")
+            lines.append(f"User: {turn.text}")
+        return "\n".join(lines)
+
+    def _question(self, question: Notice, blind: bool) -> str:
+        """Whatever a question shows of the data comes after its first empty line."""
+        if question.code in _FROM_THE_USERS_WORDS:
+            return question.message.partition("\n\n")[0]
+        if not blind and self.shows_values:
+            return question.message
+        if question.code in _ABOUT_A_FAILED_READ:
+            return f"I could not use {question.step} ({question.code}). What should I change?"
+        if blind:
+            return f"(a question about the data: {question.code})"
+        return question.message.partition("\n\n")[0]
 
     def column(self, table: Table, name: str, room: int) -> str:
         """What a column does hold, for a planner that looked for something else in it."""
@@ -89,7 +148,7 @@ class Briefing:
 
     def choices(self, table: Table, name: str, count: int) -> list[Any]:
         """A column's values, commonest first."""
-        if self.share == "schema":
+        if not self.shows_values:
             return []
         counted = table.rows.to_arrow()[name].drop_null().value_counts().to_pylist()
         return [entry["values"] for entry in sorted(counted, key=lambda e: -e["counts"])[:count]]
@@ -97,7 +156,7 @@ class Briefing:
     def holders(self, table: Table, values: Mapping[str, list[str]]) -> str:
         """Each value that the question names, and the longer ones that hold it."""
         found = []
-        for value, columns in list(values.items())[:10] if self.share == "samples" else ():
+        for value, columns in list(values.items())[:10] if self.shows_values else ():
             others = (
                 self.choices(table, columns[0], 1000)
                 if columns[0] in table.rows.schema.names
@@ -137,7 +196,7 @@ class Briefing:
         misread: Collection[str],
     ) -> str:
         hints = []
-        for column in columns if self.share == "samples" else ():
+        for column in columns if self.shows_values else ():
             examples = [value for value, holders in values.items() if column.name in holders]
             if not examples and column.name in misread:
                 examples = [str(value) for value, _ in column.frequent[:_CATEGORIES]]
@@ -147,7 +206,7 @@ class Briefing:
 
     def table(self, table: Table) -> Table:
         """The table, with only the values in its profile that may be shown."""
-        if self.share == "samples":
+        if self.shows_values:
             return table
         columns = [column.model_copy(update={"frequent": []}) for column in table.profile.columns]
         return replace(table, profile=table.profile.model_copy(update={"columns": columns}))
@@ -155,7 +214,7 @@ class Briefing:
     def variable(self, variable: Variable, written: str) -> Variable:
         """A notebook's variable, as far as it may be shown. A pivot makes labels of values, so
         under ``schema`` only those that stand in ``written``, the sources and the code, are kept."""
-        if self.share == "samples":
+        if self.shows_values:
             return variable
 
         def bare(columns: list[Column]) -> list[Column]:
@@ -173,7 +232,7 @@ class Briefing:
         return variable.model_copy(update={"sample": [], **columns})
 
     def output(self, text: str, rows: Rows, room: int) -> str:
-        if self.share == "schema":
+        if not self.shows_values:
             return f"(a table of {rows.count:,} rows and {len(rows.schema)} columns)"
         lines = text.splitlines()
         return "\n".join(lines if len(lines) <= 14 else [*lines[:11], "...", lines[-1]])[:room]
@@ -181,14 +240,16 @@ class Briefing:
     def examples(self, table: Table, column: str) -> str:
         """A few of a column's values, as Python would see them."""
         profile = table.profile.column(column)
-        if self.share == "schema" or not profile or profile.family == "bytes":
+        if not self.shows_values or not profile or profile.family == "bytes":
             return ""
         return ", ".join(_shown(value, profile) for value, _ in profile.frequent[:3])
 
     def error(self, error: LakewrightError) -> str:
         """Errors from parsing and binding hold only names. Those from running may quote a cell."""
+        if isinstance(error, PlanRefused):  # the checker sees no data
+            return " ".join(map(str, error.problems))[:3000]
         is_static = re.fullmatch(_OF_THE_TEXT, error.code) or re.match(_UNBOUND, error.message)
-        if self.share == "samples" or is_static:
+        if self.shows_values or is_static:
             return error.message[:1500]
         if error.code != "sql_failed":
             kinds = (
@@ -207,7 +268,7 @@ class Briefing:
         facts += [f"{count:,} empty" for value, count in column.frequent if value == ""]
         if column.distinct is not None:
             facts.append("unique" if column.distinct == rows else f"{column.distinct:,} distinct")
-        if self.share == "samples" and column.frequent and column.family != "bytes":
+        if self.shows_values and column.frequent and column.family != "bytes":
             few = (column.distinct or 0) <= 2 * detail
             if few or column.family == "text":
                 shown = column.frequent if few else column.frequent[: max(detail - 2, 1)]
@@ -236,13 +297,3 @@ def sql_name(name: str) -> str:
 def plain_name(name: str) -> str:
     """A small model drops quotes, so it is shown names that need none. Mending maps them back."""
     return name if sql_name(name) == name else sql_name(identifier(name.replace("%", " pct ")))
-
-
-def asked(question: Notice) -> str:
-    """A question as a model is reminded of it. Those about a failed read may quote the data."""
-    quotes_data = question.code in ("source_failed", "ambiguous_value", "destination_failed")
-    return (
-        f"I could not use {question.step}. What should I change?"
-        if quotes_data
-        else question.message
-    )

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from lakewright.agents.charts.designing import design
+from lakewright.agents.charts import draft
 from lakewright.api.inputs import PathLike
 from lakewright.core import charts
 from lakewright.core.errors import LakewrightError, Notice, UsageError
@@ -26,7 +26,7 @@ def require_picture(path: PathLike | None) -> None:
 def chart_of(record: Record) -> Drawn:
     """The chart that was asked for, or else one that suits the result's columns."""
     step = f"cell_{len(record.cells)}" if record.cells else None
-    return record.chart or Drawn(step=step, spec=design("", record.rows(step), None))
+    return record.chart or Drawn(step=step, spec=draft(record.rows(step)))
 
 
 def save_chart(record: Record, path: PathLike | None) -> None:

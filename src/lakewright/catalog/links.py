@@ -29,7 +29,7 @@ class Table:
 
     @classmethod
     def profiled(cls, name: str, rows: Rows) -> Table:
-        columns = profile_columns(rows)
+        columns = profile_columns(rows) if rows.schema.names else []
         profile = TableProfile(name=name, row_count=rows.count, columns=columns, keys=Keys())
         return cls(name, rows, profile)
 

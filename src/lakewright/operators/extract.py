@@ -131,11 +131,12 @@ class Extract(Step):
         def batches(since: Since | None) -> Batches:
             if context.division and isinstance(source, Divisible):
                 return source.read_part(table, context.division.parts[context.part or 0], since)
+            if self.limit:  # with a cursor, only in a trial
+                return read_first(source, table, self.limit)
             return source.read(table, since)
 
         if not self.cursor:
-            limit = self.limit
-            return context.keep(read_first(source, table, limit) if limit else batches(None))
+            return context.keep(batches(None))
         if context.division and not isinstance(source, Selective):
             message = "Files cannot be read both in partitions and by cursor. Remove one of them."
             raise LakewrightError("not_divisible", message)

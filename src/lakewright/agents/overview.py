@@ -1,4 +1,4 @@
-"""What a planner is told about the lake: the tables that a question needs, within a budget."""
+"""The first thing that a model is told of the sources: the tables that matter most, in a budget."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from lakewright.agents.ask.joins import Joins
-from lakewright.agents.ask.lake import Entry, Lake
-from lakewright.agents.ask.notes import Saved
-from lakewright.agents.ask.repairs import key_form
-from lakewright.agents.briefing import Briefing
+from lakewright.agents.lake import Entry, Lake
+from lakewright.agents.notes import Saved
+from lakewright.catalog.joins import Joins
 from lakewright.catalog.links import Table, declared_key
 from lakewright.catalog.retrieval import Retriever
 from lakewright.catalog.words import STOP_WORDS, mentions, words
 from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.secrets import redact
 
 _ALL_TABLES = 30  # up to this many, none is left out
 _RETRIEVED, _NEIGHBOURS = 15, 10
@@ -24,11 +23,11 @@ _DIALECTS = {"postgres": "PostgreSQL", "sqlite": "SQLite", "mysql": "MySQL"}
 
 
 @dataclass
-class Grounding:
+class Overview:
     text: str  # the question, with those before it
     lake: Lake
-    briefing: Briefing
     retriever: Retriever
+    in_place: bool = True  # as a workspace's extent has it
     _described: dict[int, str] = field(default_factory=dict, init=False)  # by budget
 
     @cached_property
@@ -79,10 +78,6 @@ class Grounding:
             dict.fromkeys([*used, *([lines[h.position] for h in hits] if hits else lines)])
         )[:count]
 
-    def values(self, table: str, text: str) -> dict[str, list[str]]:
-        """Under ``--share schema`` even the spelling of a value that the user named is withheld."""
-        return self.lake.values(table, text) if self.briefing.share == "samples" else {}
-
     def describe(self, budget: int) -> str:
         """As much about as many tables as fits, the most relevant in most detail."""
         if budget not in self._described:  # every prompt holds it, and it takes queries to make
@@ -98,7 +93,7 @@ class Grounding:
         shown: dict[str, str] = {}
         for place, table in enumerate(self.tables):
             allowed = room // min(len(self.tables) - place, 3)
-            if text := next((t for t in self._renderings(table) if len(t) <= allowed), None):
+            if text := next((t for t in self.renderings(table) if len(t) <= allowed), None):
                 shown[table.id] = text
                 room -= len(text) + 2
         links = self._likely_joins({t.id: t for t in self.tables if t.id in shown})
@@ -117,12 +112,12 @@ class Grounding:
                 c in key.columns for t, c in (left, right) for key in t.profile.keys.foreign
             )
             if not refers or declared_key(left[0].profile, right[0].profile):
-                form = key_form(left, right)
-                lines.append(f"{link} (compare {form[0]})" if form else str(link))
+                lines.append(str(link))
         return lines
 
-    def _renderings(self, table: Table) -> list[str]:
-        entry, values = self.lake.entries[table.id.lower()], self.values(table.id, self.text)
+    def renderings(self, table: Table) -> list[str]:
+        """A source table's description, from the fullest to the shortest."""
+        entry, values = self.lake.entries[table.id.lower()], self.lake.values(table.id, self.text)
         facts = [
             f"  in {self.where(entry)}",
             *(f"  {text}" for text in [entry.described.get("")] if text),
@@ -130,7 +125,7 @@ class Grounding:
         if (size := self.lake.size(table.id)) > table.profile.row_count:
             facts.append(f"  about {size:,} rows in all")
         facts += [f"  pgvector column, for search: {name}" for name in self.lake.vectors(table.id)]
-        named = self.briefing.holders(table, values)
+        named = self.lake.briefing.holders(table, values)
         said = set(words(self.text)) - STOP_WORDS
         needed = {
             c for c in table.columns if said & set(words(c)) or c in table.profile.keys.primary
@@ -146,14 +141,16 @@ class Grounding:
         few = sorted(table.columns, key=lambda column: column not in needed)[:25]
         texts = []
         for detail, columns in ((5, None), (1, None), (1, few), (0, few)):
-            first, _, rest = self.briefing.full(table, entry.described, detail, columns).partition(
-                "\n"
-            )
+            first, _, rest = self.lake.briefing.full(
+                table, entry.described, detail, columns
+            ).partition("\n")
             texts.append("\n".join(filter(None, [first, *facts, rest, named])))
         return texts
 
     def where(self, entry: Entry) -> str:
-        """Never its address: a model has no use for one."""
+        """Its address only for a model that writes extracts."""
+        if not self.in_place:
+            return redact(str(entry.extract().reads()[0]))
         if not entry.dialect:
             return (
                 "a folder of documents"

@@ -1,65 +1,27 @@
-"""A chart for a table. Code drafts it from the columns' types, and a large model refines that."""
+"""A chart for a table, drafted from its columns' types."""
 
 from __future__ import annotations
 
-import json
-import re
-from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel
 
-from lakewright.agents.charts.prompts import render
+from lakewright.catalog.words import words
 from lakewright.core import charts
-from lakewright.core.errors import LakewrightError, ModelError
+from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Rows
-from lakewright.core.types import family, type_name
-from lakewright.models.chat import Chat
-from lakewright.models.protocol import Message
+from lakewright.core.types import family
 
-_MARKS = {
-    "pie|donut": "arc",
-    "scatter": "point",
-    "heat ?map": "rect",
-    "box ?plot": "boxplot",
-    "histogram": "histogram",
-    "area (?:chart|graph|plot)": "area",
-    "line (?:chart|graph|plot)": "line",
-    "(?:bar|column) (?:chart|graph|plot)": "bar",
-}
+Form = Literal["any", "bar", "line", "area", "pie", "scatter", "histogram", "heatmap", "boxplot"]
+_MARKS = {"pie": "arc", "scatter": "point", "heatmap": "rect"}
+_PERIODS = ("year", "quarter", "month", "week", "day", "hour")  # last words of column names
 _MOST_SERIES, _UPRIGHT_BARS = 12, 12
 
 
-class Design(BaseModel):
-    spec: dict[str, Any]
-
-
-def design(request: str, rows: Rows, chat: Chat | None) -> charts.Spec:
-    """The model sees names and types, and no values."""
+def draft(rows: Rows, form: Form = "any") -> charts.Spec:
     charts.require_few(rows.count)
-    drafted = draft(request, rows.to_arrow())
-    if chat is None or chat.is_small:
-        return drafted
-
-    def accept(reply: Design) -> None:
-        charts.require_closed(reply.spec)
-        try:
-            charts.require_valid(reply.spec, rows.schema)
-        except LakewrightError as error:
-            raise ValueError(error.message) from None
-
-    columns = {charts.field_for(field.name): type_name(field.type) for field in rows.schema}
-    prompt = render(
-        "chart", request=request, columns=columns, count=rows.count, draft=json.dumps(drafted)
-    )
-    with suppress(ModelError):
-        return chat.typed("chart", [Message("user", prompt)], Design, accept).spec
-    return drafted
-
-
-def draft(request: str, table: pa.Table) -> charts.Spec:
+    table = rows.to_arrow()
     kinds = {name: _kind(name, table) for name in table.column_names}
     numbers = [name for name, kind in kinds.items() if kind == "quantitative"]
     others = [name for name, kind in kinds.items() if kind not in ("quantitative", "")]
@@ -67,7 +29,7 @@ def draft(request: str, table: pa.Table) -> charts.Spec:
     variety = {name: pc.count_distinct(table[name]).as_py() for name in others}
     others.sort(key=lambda name: (variety[name] < 2, kinds[name] == "nominal", -variety[name]))
     others[1:] = [name for name in others[1:] if variety[name] > 1]
-    mark = next((m for said, m in _MARKS.items() if re.search(rf"(?i)\b(?:{said})", request)), None)
+    mark = _MARKS.get(form, form)
     if not (numbers or others):
         raise LakewrightError("bad_chart", "The table has no column that a chart can show.")
 
@@ -116,18 +78,13 @@ def _chart(mark: str, **encoding: Any) -> charts.Spec:
 def _kind(name: str, table: pa.Table) -> str:
     kind = family(table[name].type)
     if kind == "number":
-        is_period = re.search(r"(?i)(?:^|_)(?:year|quarter|month|week|day|hour)$", name)
-        is_label = re.search(r"(?i)(?:^|_)id$", name)
         is_whole = pa.types.is_integer(table[name].type) and table.num_columns > 1
-        return (
-            "ordinal"
-            if is_whole and is_period
-            else "nominal"
-            if is_whole and is_label
-            else "quantitative"
-        )
+        last_word = "".join(words(name)[-1:])
+        if is_whole and last_word in _PERIODS:
+            return "ordinal"
+        return "nominal" if is_whole and last_word == "id" else "quantitative"
     if kind == "text" and pc.all(pc.match_substring_regex(table[name], r"^\d{4}-\d\d")).as_py():
         return "ordinal"
-    return {"text": "nominal", "boolean": "nominal", "time": "ordinal"}.get(kind) or "temporal" * (
-        kind in ("date", "timestamp", "instant")
-    )
+    if kind in ("date", "timestamp", "instant"):
+        return "temporal"
+    return {"text": "nominal", "boolean": "nominal", "time": "ordinal"}.get(kind, "")

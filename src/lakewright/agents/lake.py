@@ -9,16 +9,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+from pydantic import BaseModel
 from sqlglot import exp
 
-from lakewright.agents.ask.notes import Saved, notes_beside
+from lakewright.agents.briefing import Briefing
+from lakewright.agents.notes import Saved, notes_beside
 from lakewright.catalog.catalog import Catalog, TableProfile
 from lakewright.catalog.links import Table, named_values
 from lakewright.catalog.profile import profile_columns
 from lakewright.catalog.words import STOP_WORDS
-from lakewright.connectors import holds_tables, open_source, preview_rows, read_first
+from lakewright.connectors import holds_tables, open_source, pick_table, preview_rows, read_first
 from lakewright.connectors.protocol import Commented, Database, Estimates, Source, Vectors
 from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError, Notice
@@ -28,10 +31,19 @@ from lakewright.core.progress import Event, Progress
 from lakewright.core.readonly import is_reserved
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import FILE_NAME, Settings
+from lakewright.operators.extract import Extract
 
 SAMPLE_ROWS = 10_000
 _FILE_ROWS = 200_000
 _GLANCE_SECONDS, _PROBED_COLUMNS = 3, 8
+
+
+class Origin(BaseModel):
+    """A source, as the user gave it."""
+
+    location: str
+    options: dict[str, Any] = {}
+    tables: list[str] = []  # the only ones to read, if the user has listed them
 
 
 @dataclass(frozen=True)
@@ -42,7 +54,8 @@ class Entry:
     columns: list[str]
     location: Location
     opened: Source
-    described: dict[str, str] = field(default_factory=dict)
+    described: dict[str, str] = field(default_factory=dict)  # by column; "" is the table itself
+    options: dict[str, Any] = field(default_factory=dict)
 
     @property
     def dialect(self) -> str | None:
@@ -62,6 +75,9 @@ class Entry:
     def named_table(self) -> str | None:
         """Its ``table`` in an extract step."""
         return self.table if holds_tables(self.opened) or len(self.opened.tables()) > 1 else None
+
+    def extract(self) -> Extract:
+        return Extract(id=self.id, source=self.source, table=self.named_table, options=self.options)
 
 
 def spelt(name: str, dialect: str | None) -> exp.Identifier:
@@ -88,13 +104,15 @@ _KEYWORDS = {
 class Lake:
     def __init__(
         self,
-        sources: Sequence[str],
+        origins: Sequence[Origin],
         folder: Path,
         settings: Settings,
         scratch: Path,
         progress: Progress,
     ) -> None:
         self.scratch, self._progress = scratch, progress
+        self.briefing = Briefing(settings.share)
+        self._folder, self._settings = folder, settings
         self._catalog = Catalog(settings, progress)
         self._looks: dict[str, Table] = {}
         self._values: dict[tuple[str, str], dict[str, list[str]]] = {}
@@ -105,8 +123,12 @@ class Lake:
         self.glossary: list[str] = list(project.glossary)
         self.examples: list[Saved] = list(project.examples)
 
-        located = {source: locate(source, folder, settings) for source in sources}
-        outlines = {source: self._outline(at, len(located) == 1) for source, at in located.items()}
+        given = {origin.location: origin for origin in origins}
+        located = {text: locate(text, folder, settings, given[text].options) for text in given}
+        outlines = {
+            text: self._outline(at, given[text].tables, len(located) == 1)
+            for text, at in located.items()
+        }
         spellings = Counter(table.lower() for outline in outlines.values() for table in outline)
         for source, at in located.items():
             opened = open_source(at)
@@ -125,15 +147,17 @@ class Lake:
                 }
                 described |= project.about(table) | project.about(name) | notes.about(table)
                 self.entries[name.lower()] = Entry(
-                    name, source, table, columns, at, opened, described
+                    name, source, table, columns, at, opened, described, given[source].options
                 )
 
-    def _outline(self, location: Location, is_alone: bool) -> dict[str, list[str]]:
+    def _outline(self, location: Location, only: list[str], is_alone: bool) -> dict[str, list[str]]:
         """A source that cannot be reached stops the question. One file among several that cannot
         be parsed does not."""
-        open_source(location)
+        opened = open_source(location)
         try:
-            return {t: columns for t, columns in self._catalog.outline(location).items() if columns}
+            outline = self._catalog.outline(location)
+            tables = [pick_table(opened, location, name) for name in only] or outline
+            return {table: outline[table] for table in tables if outline.get(table)}
         except LakewrightError as error:
             if is_alone or not location.is_local:
                 raise
@@ -141,6 +165,11 @@ class Lake:
                 Notice("source_left_out", None, f"{location} was left out. {error.message}")
             )
             return {}
+
+    def preview_rows(self, step: Extract) -> int | None:
+        """How many rows of a remote source are cheap to fetch."""
+        at = locate(step.source, self._folder, self._settings, step.options)
+        return preview_rows(open_source(at))
 
     def look(self, name: str) -> Table:
         """A table's first rows and their profile. A database is never read whole for this."""
@@ -192,7 +221,10 @@ class Lake:
         )
 
     def values(self, name: str, text: str) -> dict[str, list[str]]:
-        """The values that stand in ``text``, and the columns that hold them."""
+        """The values that stand in ``text``, and the columns that hold them. Where values are
+        not shared, even the spelling of one that the user named is withheld."""
+        if not self.briefing.shows_values:
+            return {}
         if (key := (name.lower(), text)) not in self._values:
             entry, table = self.entries[name.lower()], self.look(name)
             found = named_values(table, text) if table.rows.schema.names else {}

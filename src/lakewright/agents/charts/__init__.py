@@ -1,1 +1,0 @@
-"""Charts on request, for all three commands."""

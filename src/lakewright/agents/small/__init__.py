@@ -1,0 +1,1 @@
+"""The same jobs for a model that cannot drive tools, as single constrained decisions."""
