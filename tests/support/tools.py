@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import lakewright
-from lakewright.models.protocol import Reply
+from lakewright.models.protocol import Reply, ToolCall
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared" / "data"
@@ -79,6 +79,27 @@ def cli_json(*arguments):
     return done.returncode, json.loads(done.stdout, parse_constant=pytest.fail)
 
 
+def use(name, /, **arguments):
+    """A scripted reply that calls a tool. A list of them makes several calls in one reply."""
+    return {"tool": name, "arguments": arguments}
+
+
+def _as_reply(scripted, request):
+    """A list stands for several calls if tools are offered, and else for several varied replies."""
+    parts = scripted if isinstance(scripted, list) else [scripted]
+    if request.tools and all(isinstance(part, dict) and "tool" in part for part in parts):
+        calls = tuple(
+            ToolCall(f"call_{len(request.messages)}_{n}", part["tool"], part.get("arguments", {}))
+            for n, part in enumerate(parts)
+        )
+        return Reply([""], 10, 5, calls)
+    return Reply([part if isinstance(part, str) else json.dumps(part) for part in parts], 10, 5)
+
+
+def _prompt(request):
+    return "\n".join(str(message) for message in request.messages)
+
+
 class Responding:
     """A scripted model for calls that come side by side: ``answer(prompt)`` gives each reply."""
 
@@ -89,9 +110,11 @@ class Responding:
         self.context_tokens = 8192 if small else 100_000
 
     def complete(self, request):
-        self.prompts.append("\n".join(message.text for message in request.messages))
+        self.prompts.append(_prompt(request))
         reply = self.answer(request.messages[-1].text)
-        return Reply([reply if isinstance(reply, str) else json.dumps(reply)], 10, 5)
+        if isinstance(reply, list) and not request.tools:
+            reply = json.dumps(reply)
+        return _as_reply(reply, request)
 
 
 def judged(prompt, judge):
@@ -105,24 +128,14 @@ class Scripted:
     name = "scripted"
     reply_tokens = 1000
 
-    def __init__(self, *replies, small=True, verdicts=()):
+    def __init__(self, *replies, small=True):
         self.replies, self.requests = list(replies), []
-        self.verdicts, self.reviews = list(verdicts), []  # it approves once these run out
         self.context_tokens = 8192 if small else 100_000
 
     def complete(self, request):
-        if "verdict" in (request.json_schema or {}).get("properties", {}):
-            self.reviews.append(request.messages[-1].text)
-            return Reply(
-                [json.dumps(self.verdicts.pop(0) if self.verdicts else {"verdict": "approve"})],
-                10,
-                5,
-            )
         self.requests.append(request)
-        reply = self.replies.pop(0)
-        texts = reply if isinstance(reply, list) else [reply]
-        return Reply([t if isinstance(t, str) else json.dumps(t) for t in texts], 10, 5)
+        return _as_reply(self.replies.pop(0), request)
 
     @property
     def prompts(self):
-        return ["\n".join(message.text for message in r.messages) for r in self.requests]
+        return [_prompt(request) for request in self.requests]
