@@ -198,6 +198,7 @@ def ending(record: Record) -> Text | None:
                 f'Answer with: lakewright {record.command} --continue {record.run_id} --answer "..."'
             )
         )
+    summary = []
     if record.status == "planned":
         again = "the same command " + ("without --plan-only" if record.answer else "with --yes")
         how = f"lakewright run {record.files[0]}" if record.files else again
@@ -205,11 +206,15 @@ def ending(record: Record) -> Text | None:
     elif record.command == "check" and not record.error:
         lines.append(Text("The plan passes its checks.", "green"))
     elif record.run_id and not record.questions:
-        usage = record.usage
-        tokens = f"{usage.input_tokens + usage.output_tokens:,} tokens"
-        calls = f"; model calls: {usage.model_calls}, {tokens}" if usage.model_calls else ""
         took = f" in {record.seconds:.1f} s" if record.seconds is not None else ""
-        lines.append(Text(f"Run {record.run_id} {record.status}{took}{calls}", "dim"))
+        summary.append(f"Run {record.run_id} {record.status}{took}")
+    usage = record.usage
+    if usage.model_calls:
+        tokens = usage.input_tokens + usage.output_tokens
+        calls = "model calls" if summary else "Model calls"
+        summary.append(f"{calls}: {usage.model_calls}, {tokens:,} tokens")
+    if summary:
+        lines.append(Text("; ".join(summary), "dim"))
     return Text("\n").join(lines) if lines else None
 
 
