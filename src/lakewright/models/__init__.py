@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 
-from lakewright.core.errors import UsageError, missing_extra
+from lakewright.core.errors import missing_extra
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import Settings
 from lakewright.models.protocol import Model
-
-PROVIDERS = ("openai", "anthropic", "google", "bedrock", "ollama")
+from lakewright.models.providers import missing_package, unknown_model
 
 
 def model_name(name: str | None, settings: Settings) -> str:
@@ -20,24 +19,22 @@ def choose_model(name: str | None, settings: Settings, progress: Progress) -> Mo
     """A hosted model is used only when named: a key in the environment is no consent."""
     name = model_name(name, settings)
     provider, _, rest = name.partition(":")
-    model: Model
+    limits = settings.limits
     if provider == "local":
         from lakewright.models.embedded import Embedded
 
         model = Embedded(rest, progress)
-    elif provider in PROVIDERS and rest:
-        try:
-            from lakewright.models.hosted import Hosted
+        model.context_tokens = limits.context_tokens or model.context_tokens
+        model.reply_tokens = limits.reply_tokens or model.reply_tokens
+        return model
+    if not rest:
+        raise unknown_model(name)
+    try:
+        from lakewright.models.hosted import Hosted
 
-            model = Hosted(provider, rest)
-        except ImportError:
-            raise missing_extra(provider, f"The model {name}") from None
-    else:
-        forms = ", ".join(f"{known}:NAME" for known in PROVIDERS)
-        raise UsageError("unknown_model", f"'{name}' is no model. Use local, local:REPO, {forms}.")
-    model.context_tokens = settings.limits.context_tokens or model.context_tokens
-    model.reply_tokens = settings.limits.reply_tokens or model.reply_tokens
-    return model
+        return Hosted(provider, rest, limits, progress)
+    except ImportError:
+        raise missing_package(name) from None
 
 
 def embed_query(text: str, settings: Settings) -> list[float]:

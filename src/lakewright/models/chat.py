@@ -15,11 +15,14 @@ from pydantic import BaseModel, ValidationError
 from lakewright.core.errors import ModelError
 from lakewright.core.progress import Event, Progress, silent
 from lakewright.core.settings import Limits, explain
+from lakewright.models.clock import clock_for
 from lakewright.models.protocol import Exchange, Message, Model, Reply, Request, ToolSpec, Usage
 
 T = TypeVar("T", bound=BaseModel)
 TYPED_ATTEMPTS = 3
 SMALL_CONTEXT_TOKENS = 8192
+_ROWS_PER_CALL = 25
+_SMALL_MODELS_LIST = 15  # beyond which it tends to repeat itself until it is cut off
 _CHARACTERS_PER_TOKEN = 3  # on the safe side, for names and numbers
 _counting = threading.Lock()
 
@@ -42,7 +45,18 @@ class Chat:
     @property
     def prompt_characters(self) -> int:
         """How much a prompt may hold, leaving room for a reply and for repairs."""
-        return (self.model.context_tokens - self.model.reply_tokens) * _CHARACTERS_PER_TOKEN // 2
+        context = self.model.context_tokens
+        reply = min(self.model.reply_tokens, context // 2)
+        return (context - reply) * _CHARACTERS_PER_TOKEN // 2
+
+    @property
+    def rows_per_call(self) -> int:
+        """How many rows the model can judge in one call."""
+        return 1 if self.is_small else _ROWS_PER_CALL
+
+    def rows_per_reply(self, wanted: int) -> int:
+        """How many of the rows wanted the model can list in one reply."""
+        return min(wanted, _SMALL_MODELS_LIST) if self.is_small else wanted
 
     def texts(
         self, purpose: str, messages: Sequence[Message], max_tokens: int | None = None, **aids: Any
@@ -58,7 +72,7 @@ class Chat:
         self, purpose: str, messages: Sequence[Message], max_tokens: int | None = None, **aids: Any
     ) -> Reply:
         """One call, giving at least one whole reply. ``aids`` are further ``Request`` fields."""
-        seconds = self.limits.model_seconds - sum(exchange.seconds for exchange in self.exchanges)
+        seconds = self.limits.model_seconds - clock_for(self.usage).seconds
         if self._calls >= self.limits.model_calls:
             raise self._limit("model_calls")
         if self.usage.input_tokens + self.usage.output_tokens >= self.limits.model_tokens:
@@ -122,7 +136,8 @@ class Chat:
 
     def _complete(self, request: Request) -> Reply:
         try:
-            reply = self.model.complete(request)
+            with clock_for(self.usage).running():
+                reply = self.model.complete(request)
         except TimeoutError:
             raise self._limit("model_seconds") from None
         with _counting:
@@ -136,7 +151,7 @@ class Chat:
         return ModelError(
             "reply_cut_off",
             f"The reply of {self.model.name} was cut off at its token limit. Ask for less at "
-            "once, or raise reply_tokens under [limits] in lakewright.toml.",
+            "once, or set a higher reply_tokens under [limits] in lakewright.toml.",
         )
 
     def _limit(self, name: str) -> ModelError:

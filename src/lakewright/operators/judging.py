@@ -7,14 +7,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from lakewright.catalog.retrieval import Retriever
 from lakewright.connectors.protocol import Warn
-from lakewright.core.errors import LakewrightError
+from lakewright.core.errors import LakewrightError, ModelError
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, silent
 from lakewright.core.settings import Settings
@@ -24,7 +24,7 @@ from lakewright.operators import answers
 from lakewright.operators.prompts import render
 
 Judged = dict[str, list[Any]]  # a row's text -> its new values
-_BATCH_ROWS = (25, 5)  # on the first try, and on the second
+_RETRY_ROWS = 5  # in one call, on the second try
 _VALUE_TOKENS = 80
 
 
@@ -48,13 +48,16 @@ class Judge:
             update={"model_calls": 2 * len(texts) * len(self.columns)}
         )
         chat, pending = replace(self.chat, limits=limits, progress=silent), dict.fromkeys(texts)
-        ask = self._one_row if chat.is_small else self._many_rows
-        pool = ThreadPoolExecutor(1 if chat.is_small else limits.workers, "judge")
+        one_by_one = chat.rows_per_call == 1
+        ask = self._one_row if one_by_one else self._many_rows
+        pool = ThreadPoolExecutor(1 if one_by_one else limits.workers, "judge")
+        sizes = (chat.rows_per_call, min(chat.rows_per_call, _RETRY_ROWS))
         try:
-            for tried, size in enumerate(_BATCH_ROWS):
-                batches = self._batches(list(pending), 1 if chat.is_small else size)
+            for tried, size in enumerate(sizes):
+                batches = self._batches(list(pending), size)
                 for call in as_completed([pool.submit(ask, chat, b, tried) for b in batches]):
-                    yield (judged := call.result())
+                    judged = _answers(call)
+                    yield judged
                     for text in judged:
                         del pending[text]
                     done = len(texts) - len(pending)
@@ -62,7 +65,7 @@ class Judge:
                     if cancelled.is_set():
                         raise LakewrightError("cancelled", "The run was stopped.")
         finally:
-            pool.shutdown(wait=chat.is_small, cancel_futures=True)
+            pool.shutdown(wait=one_by_one, cancel_futures=True)
 
     @property
     def _room(self) -> int:
@@ -126,6 +129,16 @@ class Judge:
         """A small model leans to the first choices, so those are the ones most like the row."""
         spoken = answers.spoken(labels)
         return [spoken[hit.position] for hit in self.retriever.search(text, spoken, len(spoken))]
+
+
+def _answers(call: Future[Judged]) -> Judged:
+    """Rows that the model declines to judge get no answer, and the other rows go on."""
+    try:
+        return call.result()
+    except ModelError as error:
+        if error.code != "bad_reply":
+            raise
+        return {}
 
 
 class Remembered:

@@ -12,7 +12,6 @@ from lakewright.operators import answers
 from lakewright.operators.prompts import render
 from lakewright.operators.step import Context, Step
 
-_SMALL_MODELS_ROWS = 15  # beyond which it tends to repeat itself until it is cut off
 _JSON_TYPES = {"integer": "integer", "number": "number", "boolean": "boolean"}
 
 
@@ -34,7 +33,7 @@ class Llm(Step):
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         chat = context.chat()
         rows: list[list[Any]] = []
-        most = min(self.limit, _SMALL_MODELS_ROWS) if chat.is_small else self.limit
+        most = chat.rows_per_reply(self.limit)
 
         def accept(reply: Any) -> None:
             try:
