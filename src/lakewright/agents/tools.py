@@ -181,11 +181,19 @@ def require_one_reading(results: Mapping[str, Rows], workspace: Workspace) -> No
         raise question("which_reading", "\n".join([opening, *options, "", shown]))
 
 
-def for_asking(code: str) -> Tool:
-    def ask(asked: AskUser) -> Observation:
-        raise question(code, asked.question)
+def for_asking(*codes: str) -> Tool:
+    """The model says which of these kinds its question is. The first is the usual one."""
+    schema = AskUser.model_json_schema()
+    if len(codes) > 1:
+        schema["properties"]["kind"] = {"type": "string", "enum": list(codes)}
 
-    return tool("ask_user", AskUser, ask)
+    def ask(arguments: dict[str, Any]) -> Observation:
+        code = arguments["kind"] if arguments.get("kind") in codes else codes[0]
+        if not isinstance(arguments.get("question"), str) or not arguments["question"]:
+            raise LakewrightError("bad_reply", "Give the `question`.")
+        raise question(code, arguments["question"])
+
+    return Tool(spec_of("ask_user", schema), ask)
 
 
 def for_operator(
