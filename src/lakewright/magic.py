@@ -44,10 +44,9 @@ def write_cell(shell: Any, line: str, intent: str) -> Record | None:
         ) as session:
             record = session.step(intent)
     except LakewrightError as error:
-        hint = "\nSay which in the intent, and run this cell again." * (
-            error.status == "needs_input"
-        )
-        print(f"{error.message}{hint}", file=sys.stderr)
+        print(error.message, file=sys.stderr)
+        if error.status == "needs_input":
+            print("Say which in the intent, and run this cell again.", file=sys.stderr)
         return None
     shell.set_next_input("\n".join(cell.code for cell in record.cells))
     return record

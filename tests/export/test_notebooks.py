@@ -15,11 +15,11 @@ import lakewright
 from lakewright.api import chats
 from lakewright.core.yaml import read_yaml
 from tests.support.stores import Store
-from tests.support.tools import Scripted, failure, rows, step, write
+from tests.support.tools import Scripted, failure, rows, step, use, write
 
 
-def large(*codes):
-    return Scripted(*(f"```python\n{code}\n```" for code in codes), small=False)
+def large(*codes, **more):
+    return Scripted(*(use("finish", code=code, **more) for code in codes), small=False)
 
 
 def test_an_exported_notebook_and_script_give_the_same_results_without_lakewright():
@@ -109,7 +109,7 @@ def test_a_saved_plan_runs_and_other_steps_read_its_outputs(engine):
 
 def test_the_cell_magic_continues_a_notebook_and_runs_nothing_in_it(monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    model, inserted = large("pets['legs'] += 1"), []
+    model, inserted = large("pets['legs'] += 1", changes=["pets"]), []
     monkeypatch.setattr(chats, "choose_model", lambda *_: model)
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # which a shell replaces
     shell = InteractiveShell()
@@ -121,3 +121,35 @@ def test_the_cell_magic_continues_a_notebook_and_runs_nothing_in_it(monkeypatch,
     assert (
         shell.user_ns["pets"].legs.tolist() == [2, 4] and "pets = pd.DataFrame" in model.prompts[0]
     )
+
+
+BAR = {"mark": "bar", "encoding": {"x": {"field": "city"}, "y": {"field": "n"}}}
+
+
+def test_a_chart_reaches_the_export_and_survives_a_resumed_run():
+    source, code = write("t.csv", "city,n\nOslo,1\nOslo,2\nRome,4\n"), "t.groupby('city').n.sum()"
+    model = Scripted(
+        use("finish", code=code, chart={"vega_lite": BAR | {"data": {"url": "x"}}}),
+        use("finish", code=code, chart={"vega_lite": BAR}),
+        small=False,
+    )
+    record = lakewright.notebook(
+        ["Plot n"], sources=source, model=model, out="n.ipynb", chart="n.png"
+    )
+    assert record.chart.spec == BAR and "the chart cannot be used" in model.prompts[1]
+    assert Path("n.png").read_bytes().startswith(b"\x89PNG")
+    assert json.loads(Path("n.ipynb").read_text())["cells"][-1]["attachments"]
+    assert lakewright.notebook(continue_=record.run_id, model=large()).chart.spec == BAR
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "t.groupby('city').n.sum().plot(kind='pie')",
+        "import matplotlib.pyplot as plt\nt.plot.pie(x='city', y='n')\nplt.show()",
+    ],
+)
+def test_a_small_model_that_plots_gets_the_chart_that_it_names(reply):
+    source = write("t.csv", "city,n,note\nOslo,3,x\nRome,4,y\n")
+    record = lakewright.notebook(["n als Torte"], sources=source, model=Scripted(reply, "pie"))
+    assert rows(record) == [("Oslo", 3), ("Rome", 4)] and record.chart.spec["mark"]["type"] == "arc"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lakewright.agents.conversation import Ask
+from lakewright.agents.notebook.record import More, converse, write_all
 from lakewright.api import saving
 from lakewright.api.chats import ModelLike
 from lakewright.api.conversations import protect, secrets_to_set, stopped
@@ -16,13 +17,11 @@ from lakewright.api.presenting import require_picture, save_chart
 from lakewright.api.session import Session, keyed
 from lakewright.core import secrets
 from lakewright.core.disk import read_text
-from lakewright.core.errors import LakewrightError, Notice, UsageError
+from lakewright.core.errors import UsageError
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
 from lakewright.engine.entries import Conversation
 from lakewright.engine.record import Record
-
-More = Callable[[Record, LakewrightError | None], str]
 
 
 def notebook(
@@ -43,7 +42,7 @@ def notebook(
     share: str | None = None,
     env: str | None = None,
     max_rows: int | None = None,
-    ask: Callable[[Notice], str | None] | None = None,
+    ask: Ask | None = None,
     more: More | None = None,
     progress: Progress = silent,
 ) -> Record:
@@ -65,8 +64,6 @@ def notebook(
         "out": outs or None,
         "share": share,
         "env": env,
-    }
-    given |= {
         "save": save and os.path.abspath(save),
         "model": model if isinstance(model, str) else None,
     }
@@ -81,7 +78,6 @@ def notebook(
     for path in options.get("out", []):
         saving.require_exportable(Path(os.path.relpath(path)), load_settings(), overwrite)
     protect(Path(options["save"]) if "save" in options else None, overwrite)
-    replies = [answers] if isinstance(answers, str) else list(answers)
     named = keyed(sources) or dict(talk.given.get("sources", []))
     talk.given["sources"] = [
         (key, source) for key, source in named.items() if isinstance(source, str)
@@ -96,21 +92,23 @@ def notebook(
         share=options.get("share"),
         env=options.get("env"),
         max_rows=max_rows,
-        ask=lambda question: replies.pop(0) if replies else ask(question) if ask else None,
+        ask=ask,
         progress=progress,
     )
     session.folder = talk.folder
+    session.dialogue.answers = [answers] if isinstance(answers, str) else list(answers)
+    plan_name = Path(options.get("save", "notebook")).stem
     with session, session.recorded(" ".join(asked)) as record:
         record.conversation = talk
+        book, drafters, dialogue = session.notebook, session.drafters(record), session.dialogue
         try:
-            _write(session, record, asked, earlier, replies)
+            write_all(book, asked, earlier.cells if earlier else [], record, drafters, dialogue)
             if more:
-                _converse(session, record, more)
+                converse(book, more, record, drafters, dialogue, session.max_rows)
             for _ in range(options.get("rounds", 1) - 1):
-                session.another_round(session.chat(record), record)
+                record.warn(book.another_round(drafters))
         finally:
-            talk.spec["readings"] = session.readings
-            session.report(record, Path(options.get("save", "notebook")).stem)
+            session.report(record, plan_name)
             _put_away(session, record, options)
         save_chart(record, chart)
     return record
@@ -130,55 +128,14 @@ def _intents(given: Sequence[str] | PathLike) -> list[str]:
     ]
 
 
-def _write(
-    session: Session, record: Record, asked: list[str], earlier: Record | None, replies: list[str]
-) -> None:
-    assert record.conversation is not None
-    spec, chat, writer = record.conversation.spec, session.chat(record), session.writer
-    if spec.get("asked") != asked:
-        spec["intents"] = session.parts(asked[0], chat) if len(asked) == 1 else asked
-        spec["asked"] = asked
-    intents = spec["intents"]
-    for intent, cell in zip(intents, earlier.cells if earlier else [], strict=False):
-        if intent != cell.intent:
-            break
-        with suppress(LakewrightError):  # the data has changed since, so it is written anew
-            writer.add_code(intent, cell.code, cell.reading or "")
-            continue
-        break
-    waiting = spec.get("readings") or []
-    if waiting and replies and [waiting[0]["intent"]] == intents[len(writer.cells) :][:1]:
-        session.readings = waiting
-        session.settle(replies.pop(0), chat)
-    for intent in intents[len(writer.cells) :]:
-        session.add(intent, session.chat(record))  # each with its own allowance of calls
-
-
-def _converse(session: Session, record: Record, more: More) -> None:
-    """An intent that fails ends only its own turn."""
-    assert record.conversation is not None
-    failure = None
-    while intent := more(record, failure):
-        try:
-            chat, failure = session.chat(record), None
-            for part in session.parts(intent, chat):
-                session.add(part, chat)
-        except LakewrightError as error:
-            failure = error
-        session.report(record)
-        done = [cell.intent for cell in record.cells]
-        record.conversation.spec |= {"asked": done, "intents": done}
-
-
 def _put_away(session: Session, record: Record, options: dict[str, Any]) -> None:
-    if not (cells := session.writer.cells):
+    """Export whatever cells there are. A plan is saved only of a whole notebook."""
+    if not session.notebook.cells:
         return
-    for path in options.get("out", []):
-        record.warn(session.export(os.path.relpath(path), overwrite=True))
-        record.files.append(os.path.relpath(path))
-    is_whole = record.conversation and len(cells) == len(record.conversation.spec["intents"])
-    if "save" in options and is_whole:
-        record.warn(
-            session.save(os.path.relpath(options["save"]), overwrite=True) + secrets_to_set(record)
-        )
-        record.files.append(os.path.relpath(options["save"]))
+    for path in map(os.path.relpath, options.get("out", [])):
+        record.warn(session.export(path, overwrite=True))
+        record.files.append(path)
+    if "save" in options and not session.notebook.pending:
+        path = os.path.relpath(options["save"])
+        record.warn(session.save(path, overwrite=True) + secrets_to_set(record))
+        record.files.append(path)

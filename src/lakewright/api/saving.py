@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lakewright.agents.notebook.cells import Cell
 from lakewright.agents.notebook.frames import Frame, flattened
+from lakewright.agents.notebook.notebook import IMPORTS
 from lakewright.api.inputs import as_location
 from lakewright.core import charts, disk
 from lakewright.core.errors import Notice, UsageError
@@ -23,7 +24,6 @@ from lakewright.operators.step import Step
 from lakewright.plan.file import save_plan
 from lakewright.plan.plan import Plan
 
-IMPORTS = "import numpy as np\nimport pandas as pd"
 _FORMS = {".ipynb": as_notebook, ".py": as_script}
 
 
@@ -43,13 +43,13 @@ def export(
     folder.mkdir(parents=True, exist_ok=True)
     for frame in frames:
         data = frame.load()
-        if not (
-            code := reading(data, frame.location, frame.step.table if frame.step else None, folder)
-        ):
+        code = reading(data, frame.location, frame.step.table if frame.step else None, folder)
+        if not code:
             code = reading_a_copy(data, _data_folder(path) / frame.name, folder)
             warnings.append(_copied(frame, path))
         lines.append(f"{frame.name} = {code}")
-    imports = "import sqlite3\n\n" * any("sqlite3.connect" in line for line in lines) + IMPORTS
+    needs_sqlite = any("sqlite3.connect" in line for line in lines)
+    imports = f"import sqlite3\n\n{IMPORTS}" if needs_sqlite else IMPORTS
     written = [
         Written(cell.asked, cell.ran.code, cell.ran.report, _picture(cell)) for cell in cells
     ]
@@ -68,10 +68,11 @@ def save(path: Path, frames: Sequence[Frame], cells: Sequence[Cell], folder: Pat
         _data_folder(path).mkdir(parents=True, exist_ok=True)
         copy = as_location(flat, _data_folder(path), frame.name)
         steps.append(Extract(id=frame.name, source=os.path.relpath(copy, folder)))
-        restoring += [code] * bool(code)
-    setup = [CodeCell(intent="Restore indexes and types.", code="\n".join(restoring))] * bool(
-        restoring
-    )
+        if code:
+            restoring.append(code)
+    setup = []
+    if restoring:
+        setup.append(CodeCell(intent="Restore indexes and types.", code="\n".join(restoring)))
     save_plan(as_plan(path.stem, steps, cells, folder, setup), path)
     return [_copied(frame, path) for frame in frames if not frame.step]
 

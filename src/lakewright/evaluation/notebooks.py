@@ -126,11 +126,11 @@ def _score(task: Task, way: Way, setup: Setup) -> Score:
     ) as session:
         for number, step in enumerate(task.steps, 1):
             try:
-                with session.recorded(step.asked) as record:
-                    session.add(step.asked, session.chat(record))
+                record = session.step(step.asked, divide=False)
             except LakewrightError as error:
                 if error.code not in ("intent_failed", "prompt_too_long"):
                     raise
+                record = error.record
             cell: Score = {
                 "seconds": record.seconds,
                 "calls": record.usage.model_calls,

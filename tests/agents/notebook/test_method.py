@@ -9,16 +9,15 @@ import pandas as pd
 import pytest
 
 import lakewright
-from lakewright.agents import notebook as agent
-from lakewright.agents.notebook.replies import candidates, showing
-from lakewright.agents.queries import library
+from lakewright.agents.notebook.syntax import code_in, with_result
+from lakewright.agents.small.drafter import EXAMPLES
+from lakewright.agents.small.examples import examples
 from lakewright.models.chat import Chat
-from tests.support.tools import ROOT, Responding, Scripted, codes, failure, rows, write
+from tests.support.tools import ROOT, Responding, Scripted, codes, failure, rows, use, write
 
-GROSS, NET = (
-    "# Reading: gross\nsales.units.sum()",
-    "# Reading: net of returns\nsales.units.sum() - 1",
-)
+GROSS = {"meaning": "gross", "code": "sales.units.sum()"}
+NET = {"meaning": "net of returns", "code": "sales.units.sum() - 1"}
+BOTH = use("offer_readings", readings=[GROSS, NET])
 
 
 @pytest.fixture
@@ -26,12 +25,14 @@ def sales():
     return write("sales.csv", "shop,units\nNorth,1\nSouth,2\nNorth,4\n")
 
 
-def large(*codes):
-    fenced = (
-        "\n".join(f"```python\n{c}\n```" for c in ([code] if isinstance(code, str) else code))
-        for code in codes
-    )
-    return Scripted(*fenced, small=False)
+def large(*replies):
+    """A reply that is text is the code to finish with."""
+    calls = (use("finish", code=reply) if isinstance(reply, str) else reply for reply in replies)
+    return Scripted(*calls, small=False)
+
+
+def change(code, frame="sales", **more):
+    return use("finish", code=code, changes=[frame], **more)
 
 
 def results(record):
@@ -40,9 +41,9 @@ def results(record):
 
 def test_state_is_carried_and_each_cell_is_reported(sales):
     model = large(
-        "import math\nsales['twice'] = sales.units * 2",
+        change("import math\nsales['twice'] = sales.units * 2"),
         "def scaled():\n    return math.floor(sales.twice.sum() * rate)\nrate = 1",
-        "rate = 10\nprint(f'Total: {scaled()}')",
+        "rate = 10\nscaled()",
         "sales.groupby('shop').twice.sum()",
     )
     record = lakewright.notebook(
@@ -71,7 +72,9 @@ def test_state_is_carried_and_each_cell_is_reported(sales):
 
 def test_a_failed_attempt_is_undone_for_the_retry_and_the_caller():
     frame = pd.DataFrame({"n": [1, 2]}, index=["a", "b"])
-    model = large("df['n'] *= 100\ndf.drop('a', inplace=True)\ndf.missing", "df['n'] += 1")
+    model = large(
+        "df['n'] *= 100\ndf.drop('a', inplace=True)\ndf.missing", change("df['n'] += 1", "df")
+    )
     with lakewright.Session(frame, model=model) as session:
         assert rows(session.step("Add one.")) == [("a", 2), ("b", 3)]
     assert frame.n.tolist() == [1, 2] and "line 3, `df.missing`" in model.prompts[1]
@@ -117,7 +120,7 @@ def test_readings_that_differ_are_put_to_the_user(sales):
             ["Sales?", "Shops?"], sources=sales, model=large(*replies), **how
         )
 
-    stop = failure(run, [GROSS, NET])
+    stop = failure(run, BOTH)
     assert stop.status == "needs_input" and all(
         part in stop.message for part in ("1. gross", "(7)", "2. net", "(6)")
     )
@@ -126,33 +129,77 @@ def test_readings_that_differ_are_put_to_the_user(sales):
     )
     assert results(resumed) == [[[6]], [[3]]] and resumed.cells[0].reading == "net of returns"
 
-    assumed = run([GROSS, NET], "len(sales)", yes=True)
+    assumed = run(BOTH, "len(sales)", yes=True)
     assert results(assumed)[0] == [[7]] and "gross" in assumed.warnings[0].message
-    in_words = run(
-        [GROSS, NET], "sales.units.max()", "len(sales)", ask=lambda question: "the best day"
-    )
+    in_words = run(BOTH, "sales.units.max()", "len(sales)", ask=lambda question: "the best day")
     assert results(in_words)[0] == [[4]] and in_words.cells[0].reading == "the best day"
-    assert run([GROSS, GROSS.replace("gross", "same")], "len(sales)").warnings == []
+    alike = use("offer_readings", readings=[GROSS, {"meaning": "all", "code": "sum(sales.units)"}])
+    assert run(alike, "len(sales)").warnings == []
+
+
+def test_readings_that_differ_only_in_order_are_a_question_and_the_request_goes_on(sales):
+    readings = [
+        {"meaning": "fewest first", "code": "sales = sales.sort_values('units')"},
+        {"meaning": "most first", "code": "sales = sales.sort_values('units', ascending=False)"},
+    ]
+    model = large(
+        use("divide", intents=["Rank.", "First."]),
+        use("offer_readings", readings=[readings[0], {"meaning": "broken", "code": "nothing"}]),
+        use("offer_readings", readings=readings),
+        "sales.units.iloc[0]",
+    )
+    with lakewright.Session(sales, model=model) as session:
+        assert failure(session.step, "Rank them and give the first.").code == "ambiguous_intent"
+        assert failure(session.choose, 3).code == "bad_answer"
+        assert rows(session.choose(2)) == [(4,)] and "NameError" in model.prompts[2]
+        assert failure(session.choose, 1).code == "nothing_to_choose"
 
 
 def test_a_complex_request_is_broken_into_intents(sales):
     request = "Keep the north, then total its units"
-    model = Scripted(
-        {"intents": ["North.", "Total."]},
+    model = large(
+        use("divide", intents=["North.", "Total."]),
         "north = sales[sales.shop == 'North']",
         "north.units.sum()",
-        small=False,
     )
-    assert [
-        cell.intent for cell in lakewright.notebook(request, sources=sales, model=model).cells
-    ] == ["North.", "Total."]
-    small = Scripted("sales = sales[sales.shop == 'north']", "sales.units.sum()")
-    assert rows(lakewright.notebook(request, sources=sales, model=small)) == [(5,)]
+    record = lakewright.notebook(request, sources=sales, model=model)
+    assert [cell.intent for cell in record.cells] == ["North.", "Total."]
+    assert "divide" not in [tool.name for tool in model.requests[1].tools]
+
+    keep, total = "sales = sales[sales.shop == 'North']", "sales.units.sum()"
+    small = Scripted("Keep the north,\nthen total its units", keep, "change", total)
+    record = lakewright.notebook(request, sources=sales, model=small)
+    assert [cell.intent for cell in record.cells] == ["Keep the north", "then total its units"]
+    assert rows(record) == [(5,)]
+    rewording = Scripted("Keep all\nthen total", f"{keep}\n{total}", "change")
+    assert lakewright.notebook(request, sources=sales, model=rewording).cells[0].intent == request
+
+
+def test_a_model_can_look_before_it_writes_and_what_it_ran_is_undone(sales):
+    look = use("run_cell", code="sales['units'] = 0\nsales.shop.str.len().max()")
+    model = large([look, use("describe", variables=["sales", "sale"])], "sales.units.sum()")
+    assert rows(lakewright.notebook(["Total."], sources=sales, model=model)) == [(7,)]
+    seen, described = (message.text for message in model.requests[1].messages[-2:])
+    assert "int64(5)" in seen and "'units' int64" in described and "no variable 'sale'" in described
+
+
+def test_a_model_that_calls_no_tool_fails_only_its_intent(sales):
+    model = Scripted(*["I would rather chat."] * 4, small=False)
+    error = failure(lakewright.notebook, ["Total."], sources=sales, model=model)
+    assert error.code == "intent_failed"
+
+
+def test_the_plain_setting_has_sample_rows_and_no_aids(sales):
+    model = Scripted("```python\nsales[sales.units > 9]\n```", small=False)
+    with lakewright.Session(sales, model=model, plain=True) as session:
+        record = session.step("Over 9, please, and nothing else.")
+    assert (rows(record), record.warnings, model.requests[0].tools) == ([], [], ())
+    assert "{'shop': 'South', 'units': 2}" in model.prompts[0]
 
 
 def test_a_failure_keeps_the_cells_before_it_and_the_run_resumes_there(sales):
     intents = write("intents.txt", "Add one.\n\n# a remark\nImpossible.\nTotal.\n")
-    model = large("sales['units'] += 1", *["sales.nothing"] * 3)
+    model = large(change("sales['units'] += 1"), *["sales.nothing"] * 3)
     error = failure(lakewright.notebook, intents, sources=f"sales={sales}", out="n.py", model=model)
     assert (error.code, error.step, len(error.record.cells)) == ("intent_failed", "cell 2", 1)
     assert "sales.nothing" in error.message and "+= 1" in Path("n.py").read_text()
@@ -171,7 +218,7 @@ def test_profiles_cover_whole_columns():
             "price": [*map(str, range(501)), "ask"],
         }
     )
-    model = large("len(df)")
+    model = large("(df.town == 'São Tomé').sum()")
     lakewright.notebook(["Rows in são tomé?"], sources=frame, model=model)
     for part in (
         "1 missing",
@@ -185,9 +232,11 @@ def test_profiles_cover_whole_columns():
 def test_with_share_schema_no_value_reaches_a_prompt():
     frame = pd.DataFrame({"k": ["MARKER a", "MARKER b"], "v": [1, 2]})
     model = large(
+        [use("run_cell", code="df"), use("describe", variables=["df"])],
         "df.k.astype(int)",
         "wide = df.set_index('k').T\nprint(wide)\nwide",
-        "one = df.k[0]",
+        use("describe", variables=["wide"]),
+        change("wide = wide.iloc[:, :1]\none = df.k[0]", "wide"),
         "len(df)",
     )
     lakewright.notebook(
@@ -199,12 +248,19 @@ def test_with_share_schema_no_value_reaches_a_prompt():
 @pytest.mark.parametrize("small", [False, True])
 def test_a_long_notebook_stays_within_the_context(small):
     frame = pd.DataFrame({f"column_{n}": ["some text " * 5] * 12 for n in range(40)})
-    model = Responding(lambda prompt: f"part_{len(model.prompts)} = df.copy()", small)
+
+    def answer(prompt):
+        if model.prompts[-1].startswith("A user works"):
+            return "look"
+        names.append(f"part_{len(names) + 1}")
+        code = f"{names[-1]} = df.copy()"
+        return code if small else use("finish", code=code)
+
+    names, model = [], Responding(answer, small)
     model.context_tokens = 8192 if small else 10_000
     lakewright.notebook([f"Copy it, {'again and ' * 40}again."] * 14, sources=frame, model=model)
-    assert (
-        max(map(len, model.prompts)) < Chat(model).prompt_characters
-        and "part_13" in model.prompts[-1]
+    assert max(map(len, model.prompts)) < Chat(model).prompt_characters and "part_13" in "".join(
+        model.prompts[-2:]
     )
 
 
@@ -220,63 +276,7 @@ def test_a_long_notebook_stays_within_the_context(small):
     ],
 )
 def test_replies_are_read_in_any_form(reply):
-    assert [showing(candidate.code) for candidate in candidates(reply)] == ["n = df.a.sum()\nn"]
-
-
-@pytest.mark.parametrize(
-    ("intent", "reply", "expected"),
-    [
-        ("Total units.", "import pandas as pd\ndf = pd.read_csv('x.csv')\ndf['Unit'].sum()", [[7]]),
-        ("Mean of everything.", "sales.mean()", [["units", 7 / 3]]),
-        ("Select the south.", "sales = sales[sales['shop'] == 'south']", [["South", 2]]),
-        ("Total the units.", "books['units'].sum()", [[7]]),
-        ("How many sales are of North?", "sales[sales.shop == 'North']", [[2]]),
-        ("Add a column n of ones. Show that column.", "sales['n'] = 1", [[1], [1], [1]]),
-        (
-            "Make a table of totals.",
-            "sales = sales.groupby('shop').sum()",
-            [["North", 5], ["South", 2]],
-        ),
-        (
-            "The maximum of every column.",
-            "sales['units'].max()",
-            [["shop", "South"], ["units", "4"]],
-        ),
-        ("Twice the units.", "sales['twice'] = sales['units'] * 2\nsales", [[2], [4], [8]]),
-    ],
-)
-def test_a_small_models_slips_are_mended(sales, intent, reply, expected):
-    record = lakewright.notebook(
-        [intent, "Count."], sources=sales, model=Scripted(reply, "len(sales)")
-    )
-    assert results(record) == [expected, [[3]]]
-
-
-def test_a_small_model_neither_repeats_an_earlier_change_nor_adds_a_filter(sales):
-    doubled, large_ones = "sales['units'] = sales['units'] * 2", "(sales['units'] > 3)"
-    unasked = f"sales[{large_ones} & (sales['shop'] == 'North')]['units'].sum()"
-    model = Scripted(
-        doubled, f"{doubled}\n{unasked}", [f"{doubled}\nsales[{large_ones}]['units'].sum()"]
-    )
-    record = lakewright.notebook(
-        ["Change units to double.", "Total units over 3."], sources=sales, model=model
-    )
-    assert rows(record) == [(12,)]
-
-
-def test_a_change_that_is_asked_for_again_is_made_again(sales):
-    model = Scripted(*["sales['units'] = sales['units'] * 2\nsales['units'].sum()"] * 2)
-    intents = ["Change units to double.", "Change units to double again."]
-    assert rows(lakewright.notebook(intents, sources=sales, model=model)) == [(28,)]
-
-
-def test_whole_numbers_do_not_become_moments_of_1970():
-    frame, slip = pd.DataFrame({"year": [1999, 2004]}), "pd.to_datetime(df['year'])"
-    mended = lakewright.notebook(["The year as a date."], sources=frame, model=Scripted(slip))
-    assert [moment.year for (moment,) in rows(mended)] == [1999, 2004]
-    model = large(slip, "df['year']")
-    lakewright.notebook(["The year as a date."], sources=frame, model=model)
-    assert "after 1970" in model.prompts[1]
+    assert with_result(code_in(reply)) == "n = df.a.sum()\nn"
 
 
 def test_a_small_model_is_drawn_from_again_and_its_results_vote(sales):
@@ -287,21 +287,22 @@ def test_a_small_model_is_drawn_from_again_and_its_results_vote(sales):
 
 
 def test_every_worked_intent_runs():
-    for example in library.examples(Path(agent.__file__).with_name("examples.yaml")):
+    for example in examples(EXAMPLES):
         texts = dict.fromkeys(("title", "author", "genre"), "Crime") | {
             "published": pd.Timestamp(0)
         }
         books = pd.DataFrame(texts | {"pages": range(8), "price": 1.5, "sold": True})
         names = {"pd": pd, "books": books, "more_books": books, "authors": books[["author"]]}
-        *before, last = showing(example.query).splitlines()
+        *before, last = with_result(example.query).removesuffix(".plot()").splitlines()
         exec("\n".join(before), names)
         assert eval(last, names) is not None
 
 
 def test_the_prompt_in_a_terminal(sales):
     script = (
-        "import sys, lakewright.api.chats as c; from tests.support.tools import Scripted;"
-        "model = Scripted('sales.units.sum()', *['x.y'] * 3, 'len(sales)', small=False);"
+        "import sys, lakewright.api.chats as c; from tests.support.tools import Scripted, use;"
+        "codes = ['sales.units.sum()', *['x.y'] * 3, 'len(sales)'];"
+        "model = Scripted(*(use('finish', code=code) for code in codes), small=False);"
         "c.choose_model = lambda *_: model; from lakewright.cli.main import main; main()"
     )
     done = subprocess.run(

@@ -1,21 +1,17 @@
-"""A notebook as it grows."""
+"""The values that pass between a notebook and whoever drafts its cells."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lakewright.agents.notebook.kernel import Ran
+from lakewright.agents.briefing import Briefing
+from lakewright.agents.notebook.kernel import Kernel, Ran, State
 from lakewright.core.charts import Spec
-from lakewright.core.errors import LakewrightError
+from lakewright.core.errors import LakewrightError, Notice
+from lakewright.sandbox.reports import Variable
 
-
-@dataclass
-class Attempt:
-    code: str
-    reading: str = ""
-    ran: Ran | None = None
-    error: LakewrightError | None = None
-    doubts: list[str] = field(default_factory=list)
+TRIES = 3  # at most, if no number of iterations is given: they end with the first sound result
 
 
 @dataclass(frozen=True)
@@ -23,10 +19,59 @@ class Cell:
     intent: str
     ran: Ran
     reading: str = ""  # the one taken, of an intent that had several
-    is_assumed: bool = False  # whether that was the likelier one, and not the user's choice
-    doubts: tuple[str, ...] = ()
     chart: Spec | None = None
+    warnings: tuple[Notice, ...] = ()
 
     @property
     def asked(self) -> str:
         return f"{self.intent} ({self.reading})" if self.reading else self.intent
+
+
+@dataclass
+class Attempt:
+    """Code that was tried for an intent. It has either ``ran`` or ``error``."""
+
+    code: str
+    ran: Ran | None = None
+    error: LakewrightError | None = None
+    doubts: list[str] = field(default_factory=list)
+    reading: str = ""
+    chart: Spec | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+    @property
+    def is_sound(self) -> bool:
+        return bool(self.ran and not self.doubts)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An attempt, or one for each reading with the likeliest first, or a request's parts."""
+
+    attempts: Sequence[Attempt] = ()
+    parts: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    """One intent, and all that is known when its turn comes."""
+
+    label: str
+    intent: str
+    kernel: Kernel
+    state: State
+    briefing: Briefing
+    setup: str  # the code that has run before the first cell
+    variables: Sequence[Variable]  # as far as they may be shown, the most relevant first
+    before: Sequence[Cell]  # this round's
+    last_round: Sequence[Cell]  # this intent's cell in it, and those after
+    iterations: int | None
+    may_divide: bool = False  # whether the intent came alone, and so may be several
+
+    @property
+    def frames(self) -> dict[str, Variable]:
+        return {variable.name: variable for variable in self.variables if variable.rows is not None}
+
+    @property
+    def tries(self) -> int:
+        return self.iterations or TRIES

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import keyword
 import pickle
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,41 +53,39 @@ def read_frames(
     """A source under a number has no name of its own, and takes those of its tables."""
     frames: dict[str, Frame] = {}
     for key, source in sources.items():
-        if isinstance(key, str) and (
-            not key.isidentifier() or keyword.iskeyword(key) or key in (*_TAKEN, *frames)
-        ):
-            raise UsageError(
-                "bad_source", f"'{key}' cannot name a DataFrame here. Choose another name."
-            )
+        given_name = key if isinstance(key, str) else None
+        if given_name is not None and not _is_free(given_name, frames):
+            message = f"'{key}' cannot name a DataFrame here. Choose another name."
+            raise UsageError("bad_source", message)
         if not isinstance(source, str):
-            name = key if isinstance(key, str) else unused("df", frames)
+            name = given_name or unused("df", frames)
             frames[name] = Frame(name, given=source.copy())
             continue
-        tables = [
-            found
-            for at in files_in(source, run.folder, run.settings)
-            for found in _tables(at, key, text, run)
-        ]
-        if isinstance(key, str) and len(tables) > 1:
-            message = f"{source} has several tables, and none is '{key}'. Name one of them, or give no name."
-            raise UsageError("bad_source", message)
+        files = files_in(source, run.folder, run.settings)
+        tables = [found for at in files for found in _tables(at, key, text, run)]
+        if given_name and len(tables) > 1:
+            message = f"{source} has several tables, and none is '{key}'."
+            raise UsageError("bad_source", f"{message} Name one of them, or give no name.")
         for at, table, label in tables:
-            label = identifier(label) + "_" * keyword.iskeyword(identifier(label))
-            name = (
-                key
-                if isinstance(key, str)
-                else unused(label, [*_TAKEN, *frames, *map(str, sources)])
-            )
-            step, folder = (
-                Extract(id=name, source=at, table=table),
-                scratch / f"source_{len(frames)}",
-            )
-            announce(report := run_job(Job(step), run, {}, folder), run.progress)
+            name = given_name or unused(_variable(label), [*_TAKEN, *frames, *map(str, sources)])
+            step = Extract(id=name, source=at, table=table)
+            folder = scratch / f"source_{len(frames)}"
+            report = run_job(Job(step), run, {}, folder)
+            announce(report, run.progress)
             warnings += report.warnings
             if report.error:
                 raise LakewrightError(report.error.code, report.error.message, step=name)
             frames[name] = Frame(name, step, run.locate(step.reads()[0]), Rows.open(folder / ROWS))
     return list(frames.values())
+
+
+def _is_free(name: str, frames: Mapping[str, Frame]) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name) and name not in (*_TAKEN, *frames)
+
+
+def _variable(label: str) -> str:
+    name = identifier(label)
+    return f"{name}_" if keyword.iskeyword(name) else name
 
 
 def first_state(frames: list[Frame], scratch: Path) -> State:
@@ -112,26 +109,20 @@ def flattened(frame: Frame) -> tuple[pd.DataFrame, str]:
     given = frame.given
     whole = given.to_frame() if isinstance(given, pd.Series) else given
     is_plain = whole.index.equals(pd.RangeIndex(len(whole))) and whole.index.name is None
-    labels = (
-        []
-        if is_plain
-        else [
-            unused(f"index_{n}", list(map(str, whole.columns))) for n in range(whole.index.nlevels)
-        ]
-    )
+    levels = range(0 if is_plain else whole.index.nlevels)
+    labels = [unused(f"index_{level}", list(map(str, whole.columns))) for level in levels]
     flat = whole.reset_index(names=labels) if labels else whole
-    categories = {
-        name: f"pd.CategoricalDtype({list(kind.categories)!r}, {kind.ordered})"
+    categories = [
+        f"{name!r}: pd.CategoricalDtype({list(kind.categories)!r}, {kind.ordered})"
         for name, kind in flat.dtypes.items()
         if isinstance(kind, pd.CategoricalDtype)
-    }
-    code = (
-        f".astype({{{', '.join(f'{name!r}: {kind}' for name, kind in categories.items())}}})"
-        * bool(categories)
-    )
-    code += f".set_index({labels!r}).rename_axis({list(whole.index.names)!r})" * bool(labels)
-    code += ".iloc[:, 0]" * isinstance(given, pd.Series)
-    return flat, f"{frame.name} = {frame.name}{code}" * bool(code)
+    ]
+    code = f".astype({{{', '.join(categories)}}})" if categories else ""
+    if labels:
+        code += f".set_index({labels!r}).rename_axis({list(whole.index.names)!r})"
+    if isinstance(given, pd.Series):
+        code += ".iloc[:, 0]"
+    return flat, f"{frame.name} = {frame.name}{code}" if code else ""
 
 
 def _tables(source: str, key: str | int, text: str, run: Run) -> list[tuple[str, str | None, str]]:
@@ -140,11 +131,15 @@ def _tables(source: str, key: str | int, text: str, run: Run) -> list[tuple[str,
     tables = opened.tables()
     if not holds_tables(opened) and len(tables) == 1:
         return [(source, None, tables[0])]
-    if own := [table for table in tables if identifier(table) == str(key).lower()]:
+    own = [table for table in tables if identifier(table) == str(key).lower()]
+    if own:
         tables = own
     elif len(tables) > _ALL_TABLES:
         named = mentions(tables, words(text))
-        if not (tables := [table for table in tables if table in named]):
-            message = f"{source} has many tables. Name those to read in the intents, or as --source TABLE={source}."
-            raise UsageError("missing_table", message)
-    return [(source, table, re.sub(r"^(?:public|main)\.", "", table)) for table in tables]
+        tables = [table for table in tables if table in named]
+        if not tables:
+            fix = f"Name those to read in the intents, or as --source TABLE={source}."
+            raise UsageError("missing_table", f"{source} has many tables. {fix}")
+    return [
+        (source, table, table.removeprefix("public.").removeprefix("main.")) for table in tables
+    ]

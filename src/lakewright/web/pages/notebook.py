@@ -33,7 +33,8 @@ class _Notebook:
         with tempfile.TemporaryDirectory(prefix="lakewright-") as folder:
             for name in ("notebook.ipynb", "notebook.py"):
                 self.session.export(Path(folder) / name, with_data=True)
-            with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            packed = io.BytesIO()
+            with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
                 for path in Path(folder).rglob("*"):
                     archive.write(path, path.relative_to(folder))
         return packed.getvalue()
@@ -49,7 +50,8 @@ def show() -> None:
         st.session_state["notebook"] = _Notebook()
     notebook: _Notebook = st.session_state["notebook"]
     history = st.container()
-    if intent := talking.next_turn("What next?", example.INTENTS, said):
+    intent = talking.next_turn("What next?", example.INTENTS, said)
+    if intent:
         before = said[-1].first if said else None
         said.append(talking.Said(intent, {"": Work(partial(notebook.take, intent), after=before)}))
         st.rerun()

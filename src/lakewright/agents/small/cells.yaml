@@ -1,8 +1,24 @@
 # Worked intents for a small model, each showing one form. A test runs them all.
+# The first five are in every prompt. Of the rest, it gets those most like its intent.
 tables:
   books: books(title, author, genre, pages, price, published, sold)
 
 pipelines:
+  - request: "Select the books with more than 300 pages."
+    tables: [books]
+    query: "books[books['pages'] > 300]"
+  - request: "Delete the author column."
+    tables: [books]
+    query: "books = books.drop(columns='author')"
+  - request: "How many books cost more than 20?"
+    tables: [books]
+    query: "(books['price'] > 20).sum()"
+  - request: "Plot the total price by genre."
+    tables: [books]
+    query: "books.groupby('genre')['price'].sum().plot()"
+  - request: "What is the mean price for each genre?"
+    tables: [books]
+    query: "books.groupby('genre')['price'].mean()"
   - request: "Show only the title and price columns."
     tables: [books]
     query: "books[['title', 'price']]"
@@ -12,15 +28,9 @@ pipelines:
   - request: "How many books are there?"
     tables: [books]
     query: "len(books)"
-  - request: "How many columns does it have?"
-    tables: [books]
-    query: "books.shape[1]"
   - request: "Show the first 4 rows."
     tables: [books]
     query: "books.head(4)"
-  - request: "Select the books with more than 300 pages."
-    tables: [books]
-    query: "books[books['pages'] > 300]"
   - request: "Which poetry books cost less than 12?"
     tables: [books]
     query: "books[(books['genre'] == 'Poetry') & (books['price'] < 12)]"
@@ -36,9 +46,6 @@ pipelines:
   - request: "Select the titles that start with K or contain Sea."
     tables: [books]
     query: "books[books['title'].str.startswith('K') | books['title'].str.contains('Sea')]"
-  - request: "How many books cost more than 20?"
-    tables: [books]
-    query: "(books['price'] > 20).sum()"
   - request: "How many values are missing in each column?"
     tables: [books]
     query: "books.isna().sum()"
@@ -57,18 +64,9 @@ pipelines:
   - request: "Count the books of each genre."
     tables: [books]
     query: "books['genre'].value_counts()"
-  - request: "What is the mean price for each genre?"
-    tables: [books]
-    query: "books.groupby('genre')['price'].mean()"
-  - request: "Give the median of every column per author."
-    tables: [books]
-    query: "books.groupby('author').median(numeric_only=True)"
   - request: "For each genre, show the lowest, highest and total price."
     tables: [books]
     query: "books.groupby('genre')['price'].agg(['min', 'max', 'sum'])"
-  - request: "Summary statistics of the pages by author."
-    tables: [books]
-    query: "books.groupby('author')['pages'].describe()"
   - request: "The number of books for each genre and author."
     tables: [books]
     query: "books.groupby(['genre', 'author']).size()"
@@ -93,18 +91,12 @@ pipelines:
   - request: "Replace the genre Crime with Mystery."
     tables: [books]
     query: "books['genre'] = books['genre'].replace('Crime', 'Mystery')"
-  - request: "Delete the author column."
-    tables: [books]
-    query: "books = books.drop(columns='author')"
   - request: "Remove duplicate rows and those with no price."
     tables: [books]
     query: "books = books.drop_duplicates().dropna(subset=['price'])"
   - request: "Rename pages to length."
     tables: [books]
     query: "books = books.rename(columns={'pages': 'length'})"
-  - request: "Convert published to a date and make it the index."
-    tables: [books]
-    query: "books['published'] = pd.to_datetime(books['published'])\nbooks = books.set_index('published')"
   - request: "Total the price for each year of publication."
     tables: [books]
     query: "books.groupby(books['published'].dt.year)['price'].sum()"
@@ -117,9 +109,18 @@ pipelines:
   - request: "Stack books and more_books into one DataFrame called shelf."
     tables: [books]
     query: "shelf = pd.concat([books, more_books], ignore_index=True)"
-  - request: "The last 3 rows of the first 2 columns."
-    tables: [books]
-    query: "books.iloc[-3:, :2]"
   - request: "Set the price of the poetry books to 9."
     tables: [books]
     query: "books.loc[books['genre'] == 'Poetry', 'price'] = 9"
+  - request: "Convert published to a date."
+    tables: [books]
+    query: "books['published'] = pd.to_datetime(books['published'])"
+  - request: "Cut all prices by 20%."
+    tables: [books]
+    query: "books['price'] = books['price'] * 0.8"
+  - request: "Fill the missing genres with Other."
+    tables: [books]
+    query: "books['genre'] = books['genre'].fillna('Other')"
+  - request: "Keep the books that were sold."
+    tables: [books]
+    query: "books = books[books['sold']]"

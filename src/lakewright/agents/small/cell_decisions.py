@@ -1,0 +1,68 @@
+"""What a small model is asked about an intent's words, one constrained decision at a time."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from lakewright.agents.charts import Form
+from lakewright.agents.small.decisions import choose, escaped
+from lakewright.core.errors import ModelError
+from lakewright.core.yaml import read_yaml
+from lakewright.models.chat import Chat
+from lakewright.models.protocol import Message
+
+_SURE = 0.7  # below this, a judgement does not overrule the reply
+_SHORTEST_PART, _LONG_REQUEST, _LONGEST_REQUEST = 3, 12, 150  # words
+
+
+def effect(chat: Chat, intent: str) -> str | None:
+    """Whether the intent is to "change" the data or to "look" at it, if the model is sure."""
+    return _decide(chat, "effect", intent, ["change", "look"], _SURE)
+
+
+def chart_form(chat: Chat, intent: str) -> Form | None:
+    form = _decide(chat, "chart", intent, [*get_args(Form), "none"], 0) or "any"
+    return None if form == "none" else cast(Form, form)
+
+
+def parts(chat: Chat, request: str) -> list[str]:
+    """The request's steps. The model can only put line breaks between the user's own words."""
+    said = request.split()
+    gaps = range(_SHORTEST_PART, len(said) - 1)  # as the positions of the words after them
+    has_a_pause = any(said[gap - 1][-1] in ",;." for gap in gaps)
+    if not (has_a_pause or len(said) >= _LONG_REQUEST) or len(said) > _LONGEST_REQUEST:
+        return [request]
+    pattern = escaped(said[0])
+    for position, word in enumerate(said[1:], 1):
+        pattern += ("[ \\n]" if position in gaps else " ") + escaped(word)
+    messages = _messages("steps", " ".join(said))
+    for reply in chat.drawn("split the request", messages, len(request) + 16, pattern=pattern):
+        lines = [line.strip().rstrip(",;") for line in reply.strip().splitlines() if line.strip()]
+        if reply.split() == said and len(lines) > 1:
+            return lines
+    return [request]
+
+
+def _decide(chat: Chat, name: str, intent: str, options: list[str], sure: float) -> str | None:
+    try:
+        choice = choose(chat, f"{name} of the intent", _messages(name, intent), options)
+    except ModelError as error:
+        if error.code not in ("bad_reply", "reply_cut_off"):
+            raise
+        return None
+    return choice.answer if choice.certainty >= sure else None
+
+
+def _messages(name: str, intent: str) -> list[Message]:
+    decision = _decisions()[name]
+    messages = [Message("system", decision["instruction"])]
+    for example, answer in decision["examples"].items():
+        messages += [Message("user", example), Message("assistant", answer)]
+    return [*messages, Message("user", intent)]
+
+
+@cache
+def _decisions() -> Any:
+    return read_yaml(Path(__file__).with_name("cell_decisions.yaml"))
