@@ -10,7 +10,7 @@ from functools import cached_property
 from lakewright.agents.lake import Entry, Lake
 from lakewright.agents.notes import Saved
 from lakewright.catalog.joins import Joins
-from lakewright.catalog.links import Table, declared_key
+from lakewright.catalog.links import Table
 from lakewright.catalog.retrieval import Retriever
 from lakewright.catalog.words import STOP_WORDS, mentions, words
 from lakewright.core.errors import LakewrightError, Notice
@@ -96,24 +96,12 @@ class Overview:
             if text := next((t for t in self.renderings(table) if len(t) <= allowed), None):
                 shown[table.id] = text
                 room -= len(text) + 2
-        links = self._likely_joins({t.id: t for t in self.tables if t.id in shown})
+        links = [str(link) for link in self.joins.links if {link.left, link.right} <= shown.keys()]
         extras = _section("Likely joins", links, budget // 8) + extras
         others = (self.lake.entries[name.lower()] for name in self.ranking if name not in shown)
         outlines = [f"{entry.id}({', '.join(entry.columns[:30])})" for entry in others]
         title = f"Other tables, most relevant first (there are {len(outlines):,})"
         return "\n\n".join(shown.values()) + extras + _section(title, outlines[:60], room)
-
-    def _likely_joins(self, tables: dict[str, Table]) -> list[str]:
-        """A guess is left out where a declared key says what its column refers to."""
-        lines = []
-        for link in (k for k in self.joins.links if {k.left, k.right} <= tables.keys()):
-            left, right = (tables[link.left], link.on[0][0]), (tables[link.right], link.on[0][1])
-            refers = any(
-                c in key.columns for t, c in (left, right) for key in t.profile.keys.foreign
-            )
-            if not refers or declared_key(left[0].profile, right[0].profile):
-                lines.append(str(link))
-        return lines
 
     def renderings(self, table: Table) -> list[str]:
         """A source table's description, from the fullest to the shortest."""
