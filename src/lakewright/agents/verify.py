@@ -33,7 +33,7 @@ def observations(
     with suppress(SqlglotError):  # such as one alias for two tables
         found += _other_spellings(query, briefing)
         found += _keys_that_nearly_match(query)
-        if is_empty(rows) or _is_zero(rows):
+        if found_nothing(rows):
             found += [
                 f"no row of {table.id} has {column} = {literal(value)}"
                 for (table, column), value in absent_values(query)
@@ -48,6 +48,11 @@ def observations(
 
 def is_empty(rows: Rows) -> bool:
     return not rows.count or _only_row(rows) == [None] * len(rows.schema)
+
+
+def found_nothing(rows: Rows) -> bool:
+    """No rows, or only a count or total of none."""
+    return is_empty(rows) or _is_zero(rows)
 
 
 def null_columns(rows: Rows) -> list[str]:

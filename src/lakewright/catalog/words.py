@@ -37,6 +37,13 @@ def squashed(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
 
 
+def alike(a: str, b: str) -> bool:
+    """The same word, or two forms of one, such as "created" and "creation"."""
+    shorter, longer = sorted((a, b), key=len)
+    stem = shorter[: max(4, len(shorter) - 2)]
+    return a == b or (len(shorter) >= 4 and (longer.startswith(stem) or longer.endswith(shorter)))
+
+
 def spans(name: str, text: Sequence[str]) -> list[range]:
     """Where a name stands in a list of words, however either divides it."""
     wanted = {"".join(words(name)), singular(squashed(name))} - {""}
