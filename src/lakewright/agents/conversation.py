@@ -29,6 +29,14 @@ class Dialogue:
             text = f"password: `{text.strip()}`"
         self.turns.append(Turn(text=secrets.lift(text), question=question))
 
+    def begin(self, text: str, waiting: Sequence[Notice] | None) -> None:
+        """Hear a command's first words. If it takes up a run, ``waiting`` has that run's questions,
+        and the words may be the first of the answers."""
+        if waiting is None or text.strip():
+            self.hear(text, waiting[0] if waiting else None)
+        elif self.answers:
+            self.hear(self.answers.pop(0), waiting[0] if waiting else None)
+
     def settle(self, attempt: Callable[[], T]) -> T:
         """Attempt the work again after each answer. A question that gets none is raised."""
         asked = 0

@@ -25,6 +25,7 @@ from lakewright.core.progress import silent
 from lakewright.core.readonly import is_reserved
 from lakewright.core.rows import Rows, first_rows, rows_at, step_of
 from lakewright.engine.job import REPORT, Job, Report, Role, Run, announce, run_job
+from lakewright.engine.publish import by_destination
 from lakewright.operators.check import Check
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
@@ -213,6 +214,7 @@ class Workspace:
         check_plan(plan, self.run.settings)
         for step in plan.ordered():
             self._bring_up_to_date(step.id)
+        by_destination(self.run, [self.folder / load.id for load in plan.loads])
 
     def is_partial(self, name: str) -> bool:
         """Whether the trial saw only some of the rows that a real run would."""

@@ -21,6 +21,9 @@ def build(
     source: Annotated[
         list[str] | None, Option(metavar="LOC", help="A source, beside those in the request.")
     ] = None,
+    to: Annotated[
+        list[str] | None, Option(metavar="LOC", help="A destination, beyond doubt. Repeatable.")
+    ] = None,
     spec: Annotated[
         Path | None, Option(metavar="YAML", help="Tables to build, such as dbt's schema.yml.")
     ] = None,
@@ -48,6 +51,7 @@ def build(
         record = lakewright.build(
             o.text_or_file(request),
             sources=source or [],
+            to=to or [],
             spec=spec,
             from_=from_,
             answers=answer or [],

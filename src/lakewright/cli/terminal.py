@@ -51,6 +51,7 @@ class Terminal:
             error, BrokenPipeError | typer.Exit
         ):
             failure = as_failure(error)
+            failure.record = failure.record or getattr(error, "record", None)
             self.fail(failure)
             raise typer.Exit(130 if isinstance(error, KeyboardInterrupt) else failure.exit_code)
 

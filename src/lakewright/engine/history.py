@@ -42,6 +42,8 @@ def recording(command: str, keep_in: Settings | None = None) -> Iterator[Record]
         except (Exception, KeyboardInterrupt) as error:
             failure = as_failure(error)
             note_failure(record, failure)
+            if isinstance(error, KeyboardInterrupt):
+                error.record = record  # type: ignore[attr-defined]
             if failure is error or isinstance(error, KeyboardInterrupt):
                 raise
             raise failure from error

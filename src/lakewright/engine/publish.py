@@ -48,7 +48,8 @@ def publish(run: Run, loads: Sequence[Path]) -> Publication:
     return outcome
 
 
-def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
+def by_destination(run: Run, loads: Sequence[Path]) -> dict[str, list[tuple[str, Staged, Path]]]:
+    """What the loads staged, each with its step and folder. No two may be for one table."""
     groups: dict[str, list[tuple[str, Staged, Path]]] = {}
     for folder in loads:
         report = Report.read(folder)
@@ -62,7 +63,11 @@ def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
                     )
                     raise LakewrightError("repeated_target", message, step=report.step)
             groups[system].append((report.step, staged, folder))
+    return groups
 
+
+def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
+    groups = by_destination(run, loads)
     with ExitStack() as stack:
         commits = []
         for _, group in sorted(groups.items()):  # one order for all runs, so none deadlock

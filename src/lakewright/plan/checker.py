@@ -24,6 +24,7 @@ from lakewright.plan.load_rules import (
     cursor_rows_reach_one_incremental_load,
     destinations_can_be_written,
     loads_suit_their_input,
+    sources_survive,
     writes_are_allowed,
 )
 from lakewright.plan.placement import place_queries, required
@@ -200,6 +201,13 @@ def check_plan(plan: Plan, settings: Settings, *, runs_here: bool = True) -> lis
         if review.problems:
             raise PlanRefused(list(dict.fromkeys(review.problems)))
     return list(dict.fromkeys(review.warnings))
+
+
+def destructive_loads(plan: Plan, settings: Settings) -> list[Notice]:
+    """A person may write a plan that loads its own source. A model may not."""
+    review = Review(plan, settings)
+    sources_survive(review)
+    return [problem for problem in review.problems if problem.code == "destructive_request"]
 
 
 def promises(plan: Plan, settings: Settings) -> dict[str, str]:

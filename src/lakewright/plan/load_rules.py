@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from lakewright.connectors import holds_tables, open_destination, target_table
+from fnmatch import fnmatchcase
+
+from lakewright.connectors import connect, holds_tables, open_destination, target_table
 from lakewright.connectors.databases.publishing import STATE_TABLE
 from lakewright.connectors.files.picture import Picture
 from lakewright.core.locations import locate
+from lakewright.core.readonly import parse_query, tables_read
 from lakewright.operators.chart import Chart
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.many import is_pattern
+from lakewright.operators.sql import Sql, as_database
+from lakewright.operators.step import Place, Step
 from lakewright.plan.policy import require_any_writable, require_writable
 from lakewright.plan.review import Review, plain_table
 
@@ -67,6 +72,45 @@ def writes_are_allowed(review: Review) -> None:
                 require_any_writable(at, review.settings)
             else:
                 require_writable(at, table, review.settings)
+
+
+def sources_survive(review: Review) -> None:
+    """For a plan that a model wrote. Loading a table that it reads would delete or double rows."""
+    read = set()
+    for step in review.plan.steps:
+        for place in step.reads():
+            with review.blaming(step):
+                read |= {
+                    (review.locate(place).url, table) for table in _tables(step, place, review)
+                }
+    for load in review.plan.loads:
+        with review.blaming(load):
+            location = review.locate(load.place)
+            is_database = holds_tables(open_destination(location))
+            table = plain_table(load.place.table or "*")
+            sources = [name for url, name in read if url == location.url]
+            if sources and (not is_database or any(_may_be(table, name) for name in sources)):
+                message = (
+                    f"It would change {load.place}, which the plan reads. Lakewright never deletes "
+                    "or alters source data. Write the rows that should remain to a new table or "
+                    "file; check it, and then remove the old one yourself."
+                )
+                review.fault("destructive_request", load, message)
+
+
+def _tables(step: Step, place: Place, review: Review) -> set[str]:
+    if isinstance(step, Sql):
+        dialect = as_database(connect(review.locate(place)), step).dialect
+        return set(map(plain_table, tables_read(parse_query(step.query, dialect))))
+    return {plain_table(place.table or "*")}
+
+
+def _may_be(one: str, other: str) -> bool:
+    """Whether two names or patterns, each in the default schema unless it names one, can meet."""
+    (schema, _, name), (other_schema, _, other_name) = one.rpartition("."), other.rpartition(".")
+    return schema == other_schema and (
+        fnmatchcase(name, other_name) or fnmatchcase(other_name, name)
+    )
 
 
 def cursor_rows_reach_one_incremental_load(review: Review) -> None:

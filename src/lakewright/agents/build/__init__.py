@@ -1,1 +1,1 @@
-"""`build`: a conversation becomes a pipeline, by a loop of Reason, Question and Act."""
+"""`build`: a conversation becomes a pipeline, or a change to one."""

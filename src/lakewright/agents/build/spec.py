@@ -1,12 +1,19 @@
-"""The structured specification that a conversation is distilled into."""
+"""What the user gives beside their words: ``--source``, ``--to`` and ``--spec``, which is a
+specification written as YAML. dbt's ``schema.yml`` is one."""
 
 from __future__ import annotations
 
+import csv
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from lakewright.connectors.protocol import Mode
+from lakewright.agents.lake import Origin
+from lakewright.core import secrets
+from lakewright.core.errors import LakewrightError
+from lakewright.core.locations import rebase
+from lakewright.core.yaml import read_yaml
 
 
 class Column(BaseModel):
@@ -16,63 +23,109 @@ class Column(BaseModel):
     not_null: bool = False
 
 
-class Source(BaseModel):
-    location: str
-    tables: list[str] = []  # the ones that the user chose; none means that it is still open
-    pattern: str | None = None  # such as public.*, which stands for them
-    options: dict[str, Any] = {}
-
-
 class Target(BaseModel):
-    """One table to write."""
+    """A table to build."""
 
-    name: str | None = None
-    instruction: str = ""  # how to make it, in the user's words
-    about: str = ""  # their words, when these ask for no transformation
+    name: str
+    instruction: str = ""
     columns: list[Column] = []
-    destination: str | None = None  # where it differs from the specification's
-    copy_of: tuple[str, str] | None = None  # location and table, when nothing is transformed
-    as_files: bool = False  # whether each row is to be written as a file
-    assumed: str | None = None  # what code decided about where it goes
 
 
 class Spec(BaseModel):
-    sources: list[Source] = []
+    """It is kept in the run record, so that a conversation can go on."""
+
+    sources: list[Origin] = []
+    to: list[str] = []
+    picture: str | None = None
     destination: str | None = None
     targets: list[Target] = []
-    mode: Mode = "replace"
-    key: list[str] = []
     load_sources: bool = False  # whether the sources also land unchanged
-    schema_name: str | None = None  # at the destination
-    cursor: str | None = None
-    mark_deleted: bool = False
-    by_primary_key: bool = False
-    chart: str = ""  # the words that ask for one
-    picture: str | None = None  # the file that it is saved to
-    reviewed: bool = False  # whether a model has checked this reading of the conversation
-    as_is: bool = False  # the user said that there is nothing to transform
-    notes: str = ""  # what the conversation says of every target
-    file_notes: str = ""  # and what the --spec file says
-    objection: str = ""  # what the review held against the last attempt
-    mode_is_said: bool = True  # false if only a model read the mode from the conversation
+    file_notes: str = ""
     described: dict[str, list[Column]] = {}  # source tables' columns, by table
-    overwrite: list[str] = []  # the existing targets that the user agreed to change
-    # A destination given as a kind and a name, perhaps in different turns.
-    kind: str | None = None
-    name: str | None = None
-    source_kind: str | None = None  # a system to read that the user has named only by its kind
 
     @property
-    def is_incremental(self) -> bool:
-        return bool(self.cursor or self.mark_deleted or self.by_primary_key)
+    def destinations(self) -> list[str]:
+        """Those that are beyond doubt."""
+        return list(dict.fromkeys(filter(None, [self.destination, *self.to, self.picture])))
 
-    @property
-    def replicates(self) -> bool:
-        return self.is_incremental or any([self.schema_name, *(s.pattern for s in self.sources)])
-
-    def source(self, location: str) -> Source:
+    def source(self, location: str) -> Origin:
         for source in self.sources:
             if source.location == location:
                 return source
-        self.sources.append(Source(location=location))
+        self.sources.append(Origin(location=location))
         return self.sources[-1]
+
+
+def read_spec(path: Path, folder: Path) -> Spec:
+    """Paths in the file start at its own folder; in the result they start at ``folder``."""
+    data = read_yaml(path)
+    try:
+        spec = _parse(data, path.absolute().parent, folder)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        what = f"an entry has no {error}" if isinstance(error, KeyError) else "a part is misshapen"
+        raise _fault(path, what) from None
+    if not (spec.targets or spec.sources):
+        raise _fault(path, "it lists no models and no sources")
+    return spec
+
+
+def _fault(path: Path, what: str) -> LakewrightError:
+    form = "`models` is a list, each with a `name`, a `description` and `columns` of the same form."
+    return LakewrightError("bad_spec", f"{path} is not a specification: {what}. {form}")
+
+
+def _parse(data: dict[str, Any], home: Path, folder: Path) -> Spec:
+    def place(text: str) -> str:
+        return rebase(secrets.lift(text), home, folder)
+
+    spec = Spec(file_notes=_text(data.get("notes") or data.get("note")))
+    spec.load_sources = bool(data.get("load_sources"))
+    spec.destination = place(data["destination"]) if data.get("destination") else None
+    for model in data.get("models") or data.get("targets") or []:
+        instruction = _text(model.get("description"))
+        spec.targets.append(
+            Target(name=model["name"], instruction=instruction, columns=_columns(model))
+        )
+    for entry in data.get("sources") or []:
+        entry = {"location": entry} if isinstance(entry, str) else entry
+        tables = [{"name": t} if isinstance(t, str) else t for t in entry.get("tables") or []]
+        tables += [{**entry, "name": entry["table"]}] if entry.get("table") else []
+        for table in tables:
+            spec.described[table["name"]] = _columns(table) or _column_file(table, home)
+        if location := entry.get("location") or entry.get("file"):
+            source = spec.source(place(location))
+            source.tables += [table["name"] for table in tables]
+            source.options |= entry.get("options") or {}
+    return spec
+
+
+def _columns(table: dict[str, Any]) -> list[Column]:
+    listed = table.get("columns") or []
+    if isinstance(listed, dict):
+        listed = [{"name": name, "description": text} for name, text in listed.items()]
+    columns = []
+    for column in ({"name": entry} if isinstance(entry, str) else entry for entry in listed):
+        tests = column.get("data_tests") or column.get("tests") or []
+        columns.append(
+            Column(
+                name=str(column["name"]),
+                description=_text(column.get("description")),
+                unique="unique" in tests,
+                not_null="not_null" in tests,
+            )
+        )
+    return columns
+
+
+def _column_file(table: dict[str, Any], home: Path) -> list[Column]:
+    """``schema`` may name a CSV file of column names and descriptions."""
+    if not str(table.get("schema")).endswith(".csv"):
+        return []
+    with (home / table["schema"]).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = list(csv.reader(file))[1:]
+    return [Column(name=row[0], description=_text(row[1])) for row in rows if len(row) > 1]
+
+
+def _text(value: Any) -> str:
+    text = "" if value is None else " ".join(str(value).split())
+    return "" if text.startswith("{{") else secrets.lift(text)  # dbt's {{ doc(...) }}

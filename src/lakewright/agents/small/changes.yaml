@@ -65,3 +65,9 @@ changes:
   - change: Group by author instead of genre.
     before: select genre, sum(price) as total from books group by genre order by genre
     after: select author, sum(price) as total from books group by author order by author
+  - change: The source renamed cost to price, so fix the query.
+    before: select genre, sum(cost) as total from books where cost > 0 group by genre
+    after: select genre, sum(price) as total from books where price > 0 group by genre
+  - change: The column length is now called pages upstream.
+    before: select title, length from books
+    after: select title, pages as length from books

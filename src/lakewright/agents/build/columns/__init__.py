@@ -1,1 +1,0 @@
-"""A wide, described table for a small model: code joins, and the model writes single columns."""

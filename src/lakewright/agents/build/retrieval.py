@@ -1,0 +1,22 @@
+"""The saved tools and the example pipelines nearest to a request. Only these reach a prompt."""
+
+from __future__ import annotations
+
+from lakewright.agents.build.draft import Draft
+from lakewright.agents.small.examples import PIPELINES, Example, examples
+from lakewright.sandbox.tools import Tool
+
+_TOOLS, _EXAMPLES = 4, 2
+
+
+def nearest_tools(draft: Draft, request: str, least_similarity: float = -1) -> list[Tool]:
+    known, overview = draft.workspace.library.all(), draft.toolbox.overview
+    texts = [f"{tool.name.replace('_', ' ')}: {tool.description}" for tool in known]
+    hits = overview.retriever.search(request, texts, _TOOLS)
+    return [known[hit.position] for hit in hits if hit.similarity >= least_similarity]
+
+
+def nearest_examples(draft: Draft) -> list[Example]:
+    known, overview = examples(PIPELINES), draft.toolbox.overview
+    hits = overview.retriever.search(overview.text, [one.request for one in known], _EXAMPLES)
+    return [known[hit.position] for hit in hits]

@@ -1,0 +1,224 @@
+"""Roles before data: what is read and what is written, settled from the user's words alone.
+
+Whoever fills in ``Roles`` has seen no table, column or cell. After that they are fixed, so nothing
+in the data can move a write or add one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from lakewright.agents.build.spec import Spec
+from lakewright.agents.conversation import question, said
+from lakewright.agents.places import Named, places_in, with_password
+from lakewright.connectors import holds_tables, open_destination
+from lakewright.connectors.filesets import is_prefix
+from lakewright.core import secrets
+from lakewright.core.errors import LakewrightError, NeedsInput
+from lakewright.core.locations import locate
+from lakewright.core.settings import Settings
+from lakewright.engine.entries import Turn
+from lakewright.plan.plan import Plan
+
+NewKind = Literal["csv", "tsv", "parquet", "json", "jsonl", "xlsx", "sqlite", "duckdb", "s3"]
+
+
+class Read(BaseModel):
+    place: str = Field(description="exactly as it is listed")
+    options: dict[str, Any] = Field(default={}, description="only those that the user's words give")
+
+
+class Write(BaseModel):
+    place: str = Field(
+        description="exactly as it is listed; with `kind`, the bare name of a new one"
+    )
+    kind: NewKind | None = Field(
+        default=None, description="only for a place that the user gave as a kind and a name"
+    )
+    tables: list[str] = Field(
+        default=[],
+        description="In a database or workbook, every table to be written, as `name` or "
+        "`schema.name`. In a folder or bucket, every file's name. A * stands for the own name of "
+        "each source table that is copied: `*`, `raw.*`, `stg_*`, `*.parquet`. Empty for a place "
+        "that is one file, and for files that are moved as they are.",
+    )
+    except_tables: list[str] = Field(default=[], description="source tables named as not for a *")
+    options: dict[str, Any] = {}
+    because: str = Field(default="", description="the user's exact words that send data there")
+    sure: bool = Field(default=True, description="false if the words leave this write in doubt")
+    if_it_exists: Literal["ask", "append", "overwrite"] = Field(
+        default="ask",
+        description="append: the user said to add rows to it. overwrite: told that it exists, "
+        "they agreed to replace it or merge into it",
+    )
+
+
+class Roles(BaseModel):
+    """Say what the user's places are for, and what the user asks for. Unlisted ones are ignored."""
+
+    reads: list[Read] = []
+    writes: list[Write] = []
+    requirements: list[str] = Field(
+        default=[], description="each thing that the user still wants, in their exact words"
+    )
+    impossible: list[str] = Field(
+        default=[], description="their exact words for each thing that no pipeline can do"
+    )
+
+
+@dataclass
+class Brief:
+    """All that the user has said and given, and nothing from the data."""
+
+    turns: Sequence[Turn]
+    spec: Spec
+    folder: Path
+    settings: Settings
+    saved: Plan | None = None  # the plan that is to be changed
+
+    @cached_property
+    def text(self) -> str:
+        return said(self.turns)
+
+    @cached_property
+    def places(self) -> list[Named]:
+        given = [*(source.location for source in self.spec.sources), *self.spec.destinations]
+        return places_in(self.turns, self.folder, self.settings, given)
+
+    @cached_property
+    def known(self) -> dict[str, str]:
+        """Every place that may be given a role, and what there is to say of it."""
+        notes = {f"conn:{name}": "a connection, not named" for name in self.settings.connections}
+        for place in self.places:
+            notes[place.location] = {True: "exists", False: "does not exist", None: "named"}[
+                place.exists
+            ]
+        notes |= {source.location: "given as a source" for source in self.spec.sources}
+        notes |= dict.fromkeys(self.saved_places, "the saved plan uses it")
+        return notes | dict.fromkeys(self.spec.destinations, "given as a destination")
+
+    @property
+    def saved_places(self) -> list[str]:
+        steps = self.saved.steps if self.saved else []
+        written = [load.destination for load in self.saved.loads] if self.saved else []
+        return [*(place.location for step in steps for place in step.reads()), *written]
+
+    def holds(self, location: str) -> Literal["tables", "files", "one table"]:
+        """What a destination takes. This opens nothing."""
+        with suppress(LakewrightError):
+            at = locate(location, self.folder, self.settings, lenient=True)
+            if is_prefix(at):
+                return "files"
+            if holds_tables(open_destination(at)):
+                return "tables"
+        return "one table"
+
+    def quotes(self, words: str) -> bool:
+        """Whether the user wrote these words, whatever their case and spacing."""
+        flat = " ".join(words.casefold().split()).strip(" .,;\"'")
+        return bool(flat) and flat in " ".join(self.text.casefold().split())
+
+    def was_asked(self, code: str, subject: str) -> bool:
+        questions = (turn.question for turn in self.turns if turn.question)
+        return any(one.code == code and subject in str(one.step).split("; ") for one in questions)
+
+
+def faults(roles: Roles, brief: Brief) -> Iterator[str]:
+    """Whatever in the roles did not come from the user."""
+    uses: list[Read | Write] = [*roles.reads, *roles.writes]
+    for use in uses:
+        if isinstance(use, Write) and use.kind:
+            is_name = use.place.replace("-", "_").isidentifier() or use.place.isalnum()
+            if not (is_name and brief.quotes(use.place)):
+                yield f"With `kind`, give the user's bare name for it. They gave no '{use.place}'."
+        elif use.place not in brief.known:
+            yield f"'{use.place}' is not one of the listed places."
+        for name in secrets.REFERENCE.findall(str(use.options)):
+            if name not in brief.text:
+                yield f"The user named no variable {name}."
+    for write in roles.writes:
+        holds = brief.holds(location_of(write))
+        if holds == "tables" and not write.tables:
+            yield f"List the `tables` to be written in {write.place}."
+        for name in write.tables:
+            if "${" in name or (holds == "files" and (".." in name or name.startswith("/"))):
+                yield f"'{name}' cannot name a table or a file."
+    quoted = [*roles.requirements, *roles.impossible, *(write.because for write in roles.writes)]
+    for words in filter(None, quoted):
+        if not brief.quotes(words):
+            yield f"The user did not write: {words}. Copy their words exactly."
+
+
+def location_of(write: Write) -> str:
+    if write.kind == "s3":
+        return f"s3://{write.place}/"
+    return f"{write.place}.{write.kind}" if write.kind else write.place
+
+
+def settled(roles: Roles, brief: Brief) -> Roles:
+    """The roles with their final locations, or the question that they leave open."""
+    if roles.impossible:
+        reason = (
+            "A pipeline only reads, transforms, checks and loads. It never deletes or alters what "
+            "it reads: to be rid of rows, write those that should remain to a new table or file."
+        )
+        raise not_honoured(dict.fromkeys(roles.impossible, reason))
+    if not (roles.reads or brief.spec.sources or brief.saved):
+        message = f"Which data should I read? Give a path or a URL{_or_a_connection(brief)}."
+        raise question("missing_source", message)
+    roles = roles.model_copy(deep=True)
+    for write in roles.writes:
+        if _is_in_doubt(write, brief):
+            tables = f" ({', '.join(write.tables)})" if _are_the_users(write.tables, brief) else ""
+            message = f"Should I write to {location_of(write)}{tables}? If not, say where."
+            raise question("confirm_destination", message, location_of(write))
+        write.place, write.kind = location_of(write), None
+    for location in brief.spec.destinations:
+        if location not in (write.place for write in roles.writes):
+            roles.writes.append(Write(place=location))
+    if not (roles.writes or brief.saved):
+        message = (
+            "Where should the result go? Name a file such as result.parquet, a bucket, or a "
+            f"database and a table{_or_a_connection(brief)}."
+        )
+        raise question("missing_destination", message)
+    uses: list[Read | Write] = [*roles.reads, *roles.writes]
+    for use in uses:
+        use.place = with_password(use.place, brief.turns, brief.places)
+    return roles
+
+
+def not_honoured(reasons: dict[str, str]) -> NeedsInput:
+    """``reasons`` are by the user's words. They may quote the data, so they come last."""
+    listed = "; ".join(f'"{words}"' for words in reasons)
+    opening = f"The plan would not do this: {listed}. Say it another way, or to go on without it."
+    return question("not_honoured", "\n".join([opening, "", *dict.fromkeys(reasons.values())]))
+
+
+def _is_in_doubt(write: Write, brief: Brief) -> bool:
+    """Beside a destination that is beyond doubt, any other one is in doubt."""
+    location = location_of(write)
+    if location in brief.spec.destinations:
+        return False
+    if not write.sure:
+        return True
+    if brief.was_asked("confirm_destination", location):
+        return False
+    is_named = write.kind or location in [*(p.location for p in brief.places), *brief.saved_places]
+    return bool(brief.spec.to) or not (is_named and write.because)
+
+
+def _are_the_users(names: Sequence[str], brief: Brief) -> bool:
+    return bool(names) and all(map(brief.quotes, names))
+
+
+def _or_a_connection(brief: Brief) -> str:
+    names = ", ".join(f"conn:{name}" for name in brief.settings.connections)
+    return f", or one of {names}" if names else ""

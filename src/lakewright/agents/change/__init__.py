@@ -1,1 +1,0 @@
-"""`build --from`: a saved plan, changed as the user says and no further."""
