@@ -4,10 +4,10 @@
   given: https://docs.example.org/a?b=1
   gives: docs.example.org
   code: |
-    from urllib.parse import urlparse
-
     def hostname(link: str) -> str:
         """The host name of a link."""
+        from urllib.parse import urlparse
+
         return urlparse(link).hostname
 - request: Write each amount of seconds as hours, minutes and seconds, in a column clock.
   given: 3725
@@ -37,10 +37,10 @@
   given: Abc z!
   gives: Zyx a!
   code: |
-    import string
-
     def mirrored(note: str) -> str:
         """A note with each letter swapped for its mirror in the alphabet."""
+        import string
+
         lower, upper = string.ascii_lowercase, string.ascii_uppercase
         return note.translate(str.maketrans(lower + upper, lower[::-1] + upper[::-1]))
 - request: List the prime factors of each quantity.
@@ -57,28 +57,14 @@
             else:
                 divisor += 1
         return found
-- request: Parse the CVSS vector of each CVE record into its attack vector and its impact on confidentiality.
-  given: CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H
-  gives: {attack_vector: N, confidentiality: H}
-  code: |
-    from typing import TypedDict
-
-    class Metrics(TypedDict):
-        attack_vector: str
-        confidentiality: str
-
-    def cvss_metrics(vector: str) -> Metrics:
-        """The attack vector and the confidentiality impact in a CVSS vector."""
-        parts = dict(part.split(":") for part in vector.split("/"))
-        return {"attack_vector": parts["AV"], "confidentiality": parts["C"]}
 - request: Add the pixel count of each image, as pixels.
   given: !!binary UDUgMyAyIDI1NQphYmNkZWY=
   gives: 6
   code: |
-    import io
-    from PIL import Image
-
     def pixels(content: bytes) -> int:
         """How many pixels an image has."""
+        import io
+        from PIL import Image
+
         image = Image.open(io.BytesIO(content))
         return image.width * image.height
