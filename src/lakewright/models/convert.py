@@ -11,6 +11,7 @@ import gguf
 import numpy as np
 
 from lakewright.core.errors import ModelError
+from lakewright.models import smollm3
 
 _STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
 _Q8 = gguf.GGMLQuantizationType.Q8_0
@@ -18,10 +19,10 @@ _Q8 = gguf.GGMLQuantizationType.Q8_0
 
 def convert(checkpoint: Path, out: Path, advance: Callable[[int, int], None]) -> None:
     config = _read(checkpoint / "config.json")
-    if config.get("model_type") != "llama" or config.get("rope_scaling"):
+    if config.get("model_type") not in ("llama", "smollm3") or config.get("rope_scaling"):
         raise ModelError(
             "model_unsupported",
-            f"{checkpoint} is not a plain Llama-architecture model such as SmolLM2. Give "
+            f"{checkpoint} is neither SmolLM3 nor a plain Llama such as SmolLM2. Give "
             "local:PATH a .gguf file or an OpenVINO model folder, or serve it with ollama:NAME.",
         )
     writer = gguf.GGUFWriter(out, "llama", use_temp_file=False)
@@ -71,14 +72,13 @@ def _describe(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
     tokenizer = _read(checkpoint / "tokenizer.json")
-    vocabulary = tokenizer["model"]["vocab"]
+    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocabulary = tokenizer["model"]["vocab"] | added
     tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types(
-        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
+        [gguf.TokenType.CONTROL if t in added else gguf.TokenType.NORMAL for t in tokens]
     )
     writer.add_token_merges(
         [m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]]
@@ -87,7 +87,12 @@ def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, 
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_pad_token_id(config.get("pad_token_id", config["eos_token_id"]))
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read(checkpoint / "tokenizer_config.json")["chat_template"])
+    if config["model_type"] == "smollm3":
+        writer.add_tokenizer_pre("qwen2")  # splits by one expression, which smollm3.py replaces
+        writer.add_chat_template(smollm3.CHAT_TEMPLATE)
+    else:
+        writer.add_tokenizer_pre("smollm")
+        writer.add_chat_template(_read(checkpoint / "tokenizer_config.json")["chat_template"])
 
 
 def _tensors(checkpoint: Path) -> Iterator[tuple[str, np.ndarray]]:

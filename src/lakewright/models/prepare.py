@@ -62,6 +62,7 @@ def prepare(name: str, progress: Progress) -> Path:
 
 def _make(checkpoint: Path, folder: Path, progress: Progress) -> None:
     from lakewright.models.convert import convert
+    from lakewright.models.smollm3 import correct_graphs
 
     scratch = folder.with_name(f"{folder.name}.partial")
     shutil.rmtree(scratch, ignore_errors=True)
@@ -77,6 +78,8 @@ def _make(checkpoint: Path, folder: Path, progress: Progress) -> None:
         progress(Event("model", "compiling for this machine"))
         runtime().LLMPipeline(weights, "CPU", enable_save_ov_model=True)
         weights.unlink()
+        if checkpoint.is_dir():
+            correct_graphs(checkpoint, scratch)
         scratch.rename(folder)
     except (OSError, RuntimeError, KeyError, ValueError) as error:
         message = f"Could not prepare {checkpoint}: {error}. Check the files and the free space."
