@@ -102,7 +102,10 @@ class Toolbox:
     def outcome(self, step_id: str, rows: Rows, keeps_grain: bool = False) -> Observation:
         """What a step that has just been put gave, and what code notices about it."""
         workspace = self.workspace
-        lines = [self.briefing.result(rows, _RESULT_CHARACTERS)]
+        step = workspace.steps[step_id]
+        repeats_its_input = step.op in ("load", "check") and not workspace.reports[step_id].members
+        summary = self.briefing.result(rows, _RESULT_CHARACTERS)
+        lines = [f"It passed, with {rows.count:,} rows." if repeats_its_input else summary]
         warnings = workspace.reports[step_id].warnings
         lines += [f"Warning: {self.briefing.warning(warning)}" for warning in warnings]
         noticed = self.noticed(step_id, rows, keeps_grain)
