@@ -197,9 +197,7 @@ def _plain(question: str, database: Path, setup: Setup) -> Record:
         prompt = _PLAIN.format(schema="\n".join(f"{sql};" for (sql,) in created), question=question)
     with recording("eval", settings) as record:
         chat = open_chat(setup.model, settings, record, silent)
-        reply = chat.texts(
-            "plain prompt", [Message("user", prompt)], 300 if chat.is_small else None, stop=[";"]
-        )[0]
+        reply = chat.texts("plain prompt", [Message("user", prompt)], stop=[";"])[0]
         sql = unfenced(reply)
         start = re.search(r"(?i)\bselect\b|\bwith\s+(?:recursive\s+)?\w+\s+as\b", sql)
         step = {

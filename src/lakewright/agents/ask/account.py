@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -10,8 +10,8 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
-from lakewright.agents.ask.graph import Graph
 from lakewright.agents.ask.wording import worded
+from lakewright.agents.workspace import Workspace
 from lakewright.connectors import open_source
 from lakewright.core import duck
 from lakewright.core.errors import LakewrightError
@@ -33,22 +33,23 @@ _COUNTING_SECONDS = 5
 _PARTS = {"mongodb": "collection", **dict.fromkeys(("xlsx", "xlsm", "xls", "xlsb", "ods"), "sheet")}
 
 
-def account(steps: list[Step], graph: Graph) -> list[str]:
+def account(steps: list[Step], workspace: Workspace) -> list[str]:
     """A line for each step."""
     lines = []
     for step in steps:
-        sentences = list(_sentences(step, graph))
-        if not graph.for_review:
-            sentences.append(f"That gave {_rows(graph.reports[step.id].row_count or 0)}.")
-        lines.append(redact(f"{step.id}: " * (len(steps) > 1) + " ".join(sentences)))
+        sentences = list(_sentences(step, workspace))
+        if not workspace.extent.few_calls:
+            sentences.append(f"That gave {_rows(workspace.reports[step.id].row_count or 0)}.")
+        label = [f"{step.id}:"] if len(steps) > 1 else []
+        lines.append(redact(" ".join([*label, *sentences])))
     return lines
 
 
-def _sentences(step: Step, graph: Graph) -> Iterator[str]:
+def _sentences(step: Step, workspace: Workspace) -> Iterator[str]:
     if isinstance(step, Extract):
-        yield f"Read {_place(step.source, [step.table] if step.table else [], graph)}."
+        yield f"Read {_place(step.source, [step.table] if step.table else [], workspace)}."
     elif isinstance(step, Sql | Filter):
-        yield from _query(step, graph)
+        yield from _query(step, workspace)
     elif isinstance(step, Join):
         left, right = map(quote, step.inputs)
         on = " and ".join(
@@ -60,26 +61,26 @@ def _sentences(step: Step, graph: Graph) -> Iterator[str]:
                 inputs=step.inputs,
                 query=f"select * from {left} {step.how} join {right} on {on}",
             ),
-            graph,
+            workspace,
         )
     elif isinstance(step, Count):
-        yield f"Counted the rows of {step.inputs[0]}{' for each ' * bool(step.by)}{' and '.join(step.by)}."
+        yield f"Counted the rows of {step.inputs[0]}{_listed(' for each ', step.by)}."
     elif isinstance(step, Append):
         yield f"Put the rows of {' and '.join(step.inputs)} together."
     elif isinstance(step, LlmRows):
-        seen = f", seeing its {' and '.join(step.using)}" * bool(step.using)
+        seen = _listed(", seeing its ", step.using)
         made = " and ".join(step.columns)
         yield f'A model, not the data, gave {made} for each row of {step.inputs[0]}{seen}: "{step.instruction}"'
     elif isinstance(step, Llm):
         yield f'A model answered from its own knowledge, not from the data: "{step.question}"'
     else:
-        yield f"Searched {' and '.join(step.inputs)}{' for ' * bool(step.inputs)}{step.summary()}."
+        yield f"Searched{_listed(' ', step.inputs)} for {step.summary()}."
 
 
-def _query(step: Sql | Filter, graph: Graph) -> Iterator[str]:
+def _query(step: Sql | Filter, workspace: Workspace) -> Iterator[str]:
     source = step.source if isinstance(step, Sql) else None
     dialect = (
-        next((e.dialect for e in graph.lake.entries.values() if e.source == source), None)
+        next((e.dialect for e in workspace.lake.entries.values() if e.source == source), None)
         or "duckdb"
     )
     tree = parse_query(step.queries()[0], dialect)
@@ -87,12 +88,12 @@ def _query(step: Sql | Filter, graph: Graph) -> Iterator[str]:
     tables = list(
         dict.fromkeys(t.name for t in tree.find_all(exp.Table) if t.name.lower() not in {"", *own})
     )
-    yield f"Used {_place(source, tables, graph) if source else ' and '.join(tables) or 'no table'}."
+    yield f"Used {_place(source, tables, workspace) if source else ' and '.join(tables) or 'no table'}."
     for select in (scope.expression for scope in traverse_scope(tree)):
         is_inner = select.find_ancestor(exp.Where, exp.Having)  # which the outer one words
         if isinstance(select, exp.Select) and not is_inner:
             for join in select.args.get("joins") or []:
-                yield _joining(join, select, step, dialect, graph)
+                yield _joining(join, select, step, dialect, workspace)
             yield from _clauses(select)
         elif isinstance(select, exp.SetOperation):
             kept = {"union": "either part", "intersect": "both parts"}.get(
@@ -105,13 +106,14 @@ def _clauses(select: exp.Select) -> Iterator[str]:
     if where := select.args.get("where"):
         yield f"Kept rows where {worded(where.this)}."
     totals = [worded(i) for i in select.selects if i.find(exp.AggFunc) and i.alias != ROW_COUNT]
-    totals = totals or ["the number of rows"] * (ROW_COUNT in select.named_selects)
+    if not totals and ROW_COUNT in select.named_selects:
+        totals = ["the number of rows"]
     group = select.args.get("group")
     keys = [
         select.selects[int(k.name) - 1] if k.is_int else k
         for k in (group.expressions if group else [])
     ]
-    each = f" for each {' and '.join(map(worded, keys))}" * bool(keys)
+    each = _listed(" for each ", [worded(key) for key in keys])
     if totals or each:
         yield f"Took {' and '.join(totals) or 'one row'}{each}."
     if having := select.args.get("having"):
@@ -128,7 +130,9 @@ def _clauses(select: exp.Select) -> Iterator[str]:
         yield f"Kept the first {worded(limit.expression)}."
 
 
-def _joining(join: exp.Join, select: exp.Select, step: Step, dialect: str, graph: Graph) -> str:
+def _joining(
+    join: exp.Join, select: exp.Select, step: Step, dialect: str, workspace: Workspace
+) -> str:
     right, on = join.this, join.args.get("on")
     sides = [select.args["from_"].this, *(other.this for other in select.args["joins"])]
     if using := join.args.get("using"):
@@ -148,8 +152,8 @@ def _joining(join: exp.Join, select: exp.Select, step: Step, dialect: str, graph
         return f"Matched rows with {_name(right)} where {worded(on)}."
     text = f"Matched {_name(lefts[0])} with {_name(right)} where {worded(on)}"
     both = ((lefts[0], right, ("LEFT", "FULL")), (right, lefts[0], ("RIGHT", "FULL")))
-    for one, other, keeps in () if graph.for_review else both:
-        if (count := _unmatched(one, other, on, step, dialect, graph)) is None:
+    for one, other, keeps in () if workspace.extent.few_calls else both:
+        if (count := _unmatched(one, other, on, step, dialect, workspace)) is None:
             return f"{text} (rows with no match were not counted)."
         is_kept = join.side in keeps or (join.kind == "ANTI" and one is not right)
         if count:
@@ -158,10 +162,10 @@ def _joining(join: exp.Join, select: exp.Select, step: Step, dialect: str, graph
 
 
 def _unmatched(
-    one: exp.Expr, other: exp.Expr, on: exp.Expr, step: Step, dialect: str, graph: Graph
+    one: exp.Expr, other: exp.Expr, on: exp.Expr, step: Step, dialect: str, workspace: Workspace
 ) -> int | None:
     """Counted where the query ran, and only if that is quick."""
-    is_totalled = one.name in step.inputs and ROW_COUNT in graph.rows(one.name).schema.names
+    is_totalled = one.name in step.inputs and ROW_COUNT in workspace.rows(one.name).schema.names
     matched = exp.select("1").from_(other.copy()).where(on.copy())
     size = f"coalesce(sum({ROW_COUNT}), 0)" if is_totalled else "count(*)"
     query = exp.select(size).from_(one.copy()).where(exp.Exists(this=matched).not_())
@@ -169,21 +173,21 @@ def _unmatched(
     deadline = duck.Deadline(_COUNTING_SECONDS)
     with suppress(LakewrightError, SqlglotError):
         if isinstance(step, Sql) and step.source:
-            database = as_database(open_source(graph.shared.locate(step.reads()[0])), step)
+            database = as_database(open_source(workspace.run.locate(step.reads()[0])), step)
             found = database.query(query.sql(dialect), {}, deadline)
         else:
             found = duck.query(
-                query.sql(dialect), {name: graph.rows(name) for name in step.inputs}, deadline
+                query.sql(dialect), {name: workspace.rows(name) for name in step.inputs}, deadline
             )
         return int(pa.Table.from_batches(found)[0][0].as_py())
     return None
 
 
-def _place(source: str, tables: list[str], graph: Graph) -> str:
+def _place(source: str, tables: list[str], workspace: Workspace) -> str:
     kind = next(
-        entry.location.kind for entry in graph.lake.entries.values() if entry.source == source
+        entry.location.kind for entry in workspace.lake.entries.values() if entry.source == source
     )
-    part = _PARTS.get(kind, "table") + "s" * (len(tables) > 1)
+    part = _PARTS.get(kind, "table") + ("s" if len(tables) > 1 else "")
     return f"{part} {' and '.join(tables)} in {source}" if tables else source
 
 
@@ -192,4 +196,8 @@ def _name(table: exp.Expr) -> str:
 
 
 def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def _listed(opening: str, names: Sequence[str]) -> str:
+    return opening + " and ".join(names) if names else ""

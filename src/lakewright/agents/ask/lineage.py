@@ -6,7 +6,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage
 
-from lakewright.agents.ask.graph import Graph
+from lakewright.agents.workspace import Workspace
 from lakewright.core.readonly import parse_query
 from lakewright.operators.llm import Llm
 from lakewright.operators.llm_rows import LlmRows
@@ -14,23 +14,29 @@ from lakewright.operators.sql import Sql
 from lakewright.operators.step import Step
 
 
-def model_columns(steps: list[Step], graph: Graph) -> list[str]:
+def model_columns(steps: list[Step], workspace: Workspace) -> list[str]:
     made: dict[str, set[str]] = {}  # by step, both in lower case
     for step in steps:
-        columns = [name.lower() for name in graph.rows(step.id).schema.names]
+        columns = [name.lower() for name in workspace.rows(step.id).schema.names]
         given = {(name.lower(), column) for name in step.inputs for column in made[name.lower()]}
         if isinstance(step, Sql) and given:
-            own = _derived(step, columns, given, graph)
+            own = _derived(step, columns, given, workspace)
         else:  # the others pass columns on, and a join may put its input's id in front
             own = {name for step_id, column in given for name in (column, f"{step_id}_{column}")}
             own |= set(map(str.lower, step.columns)) if isinstance(step, Llm | LlmRows) else set()
         made[step.id.lower()] = own.intersection(columns)
     last = steps[-1].id
-    return [name for name in graph.rows(last).schema.names if name.lower() in made[last.lower()]]
+    return [
+        name for name in workspace.rows(last).schema.names if name.lower() in made[last.lower()]
+    ]
 
 
-def _derived(step: Sql, columns: list[str], given: set[tuple[str, str]], graph: Graph) -> set[str]:
-    schema = {name: dict.fromkeys(graph.rows(name).schema.names, "unknown") for name in step.inputs}
+def _derived(
+    step: Sql, columns: list[str], given: set[tuple[str, str]], workspace: Workspace
+) -> set[str]:
+    schema = {
+        name: dict.fromkeys(workspace.rows(name).schema.names, "unknown") for name in step.inputs
+    }
     try:
         traced = lineage(None, parse_query(step.query), schema=schema, dialect="duckdb")
         return {

@@ -6,8 +6,8 @@ import streamlit as st
 
 import lakewright
 from lakewright.agents.ask.calls import usable_tools
-from lakewright.agents.ask.planners import PLANNERS
-from lakewright.agents.queries.doubts import fingerprint
+from lakewright.agents.ask.planning import PLANNERS
+from lakewright.agents.verify import fingerprint
 from lakewright.engine.record import Record
 from lakewright.web import example, inspector, results, state, talking, text
 from lakewright.web.work import Work

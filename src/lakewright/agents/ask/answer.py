@@ -1,0 +1,182 @@
+"""From a question to its answer: the conversation, the choice of planner, and the plan that is kept."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from lakewright.agents.ask.account import account
+from lakewright.agents.ask.inquiry import Inquiry, Outcome, current_turns
+from lakewright.agents.ask.lineage import model_columns
+from lakewright.agents.ask.planning import Planning, Rung
+from lakewright.agents.conversation import Dialogue
+from lakewright.agents.lake import Lake, Origin
+from lakewright.agents.loop import ends_the_work
+from lakewright.agents.overview import Overview
+from lakewright.agents.policies import planning_for
+from lakewright.agents.workspace import Extent, Workspace
+from lakewright.catalog.retrieval import Retriever
+from lakewright.core.errors import LakewrightError, Notice, Unanswerable, UsageError
+from lakewright.core.names import digest
+from lakewright.engine.entries import Answer, Attempt
+from lakewright.engine.job import Report, Run
+from lakewright.engine.record import Record
+from lakewright.models.chat import Chat
+from lakewright.plan.plan import Plan
+
+_WORTH_ANOTHER_TRY = ("bad_reply", "reply_cut_off", "prompt_too_long")
+_TURNS_IN_TOPIC = 4
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a question is to be answered."""
+
+    planner: str
+    tools: Sequence[str]
+    chat: Chat
+    linker: Chat | None = None
+    stronger: Callable[[], Chat] | None = None
+    for_review: bool = False  # a model judges only a few rows, and no result is kept
+
+
+@dataclass(frozen=True)
+class Answered:
+    plan: Plan
+    reports: list[Report]
+    picture: str | None  # the file that the question names for its chart
+
+
+def answer(
+    dialogue: Dialogue,
+    sources: Sequence[str],
+    method: Method,
+    run: Run,
+    record: Record,
+    scratch: Path,
+) -> Answered:
+    """Answer the dialogue's last question. The route, the account and any warnings go on the record."""
+    origins = [Origin(location=source) for source in sources]
+    lake = Lake(origins, run.folder, run.settings, scratch, run.progress)
+    extent = Extent(in_place=True, few_calls=method.for_review)
+    workspace = Workspace(lake, run, record.steps_folder, extent)
+    retriever = Retriever(run.settings, run.progress)
+    record.answer = told = Answer(question="")
+
+    def attempt() -> tuple[Inquiry, Outcome]:
+        topic = " ".join(turn.text for turn in dialogue.turns[-_TURNS_IN_TOPIC:])
+        told.question = " ".join(turn.text for turn in current_turns(dialogue.turns))
+        for step_id in list(workspace.steps):  # which were for another reading of the question
+            workspace.remove(step_id)
+        inquiry = Inquiry(dialogue.turns, workspace, Overview(topic, lake, retriever), method.tools)
+        return inquiry, _climb(inquiry, method, told.route)
+
+    try:
+        inquiry, outcome = dialogue.settle(attempt)
+    finally:
+        record.warn(lake.warnings + retriever.warnings)
+    return _conclude(inquiry, outcome, method, record, told)
+
+
+def _climb(inquiry: Inquiry, method: Method, route: list[Attempt]) -> Outcome:
+    """Try planners until one answers beyond doubt. Each is added to ``route``, with how it ended."""
+    kept: str | None = None
+    failure: LakewrightError | None = None
+    for planning, rung in _rungs(inquiry, method):
+        attempt = Attempt(planner=rung.planner, model=planning.chat.model.name, why=rung.why)
+        route.append(attempt)
+        try:
+            outcome = rung.run()
+            if outcome.error:
+                raise outcome.error
+        except LakewrightError as error:
+            attempt.outcome = error.message
+            is_retried = error.code in _WORTH_ANOTHER_TRY
+            may_be_wrong = isinstance(error, Unanswerable) and rung.may_decline_wrongly
+            if (ends_the_work(error) or isinstance(error, UsageError)) and not (
+                is_retried or may_be_wrong
+            ):
+                raise
+            failure = (failure or error) if is_retried else error  # a step that failed says more
+            continue
+        kept, doubts = outcome.call.id, inquiry.doubts(outcome)
+        attempt.outcome = "; ".join(doubts) or "answered"
+        if not doubts or rung.has_seen_result:
+            break
+    if kept:
+        return inquiry.result(kept)
+    assert failure is not None
+    for outcome in inquiry.failed:
+        if outcome.error is failure and "query" in outcome.call.args:
+            failure.message += f"\nThe query was:\n{outcome.call.args['query']}"
+    raise failure
+
+
+def _rungs(inquiry: Inquiry, method: Method) -> Iterator[tuple[Planning, Rung]]:
+    planning = planning_for(method.chat)
+    link = planning_for(method.linker or method.chat).link
+    if method.planner != "auto":
+        run = partial(planning.plan, method.planner, inquiry, link)
+        yield planning, Rung(method.planner, "it was asked for", run)
+        return
+    for rung in planning.ladder(inquiry, link):
+        yield planning, rung
+    if method.stronger:
+        stronger = planning_for(method.stronger())
+        reasons = {
+            "tree-reasoning": f"{method.chat.model.name} fell short, and a stronger model is named",
+            "iterative": "its one-call plan fell short too",
+        }
+        for planner, why in reasons.items():
+            run = partial(stronger.plan, planner, inquiry, stronger.link)
+            yield stronger, Rung(planner, why, run)
+
+
+def _conclude(
+    inquiry: Inquiry, outcome: Outcome, method: Method, record: Record, told: Answer
+) -> Answered:
+    """Keep the steps that the answer stands on, and only those."""
+    workspace, last = inquiry.workspace, outcome.call.id
+    calls = inquiry.behind(outcome)
+    inquiry.turns[-1].answer = " ".join(str(one.call) for one in calls)
+    steps = workspace.needed(last)
+    told.account, told.model_columns = account(steps, workspace), model_columns(steps, workspace)
+    told.assumptions = list(dict.fromkeys(inquiry.assumptions))
+    for one in calls:
+        if one.mended:
+            record.warn([Notice("repaired", one.call.id, f"Code changed the query: {one.mended}.")])
+    doubts = inquiry.doubts(outcome)
+    record.warn([Notice("doubtful_answer", last, f"Check this: {doubt}.") for doubt in doubts])
+    chart = _draw(inquiry, outcome, record)
+    steps = workspace.needed(chart or last)
+    plan = Plan(
+        name=f"ask_{digest(told.question)}",
+        description=told.question,
+        model=method.chat.model.name if any(step.uses_model for step in steps) else None,
+        steps=steps,
+        folder=workspace.run.folder,
+    )
+    kept = [] if method.for_review else [step.id for step in steps]
+    for folder in workspace.folder.iterdir():
+        if folder.name not in kept:
+            shutil.rmtree(folder)
+    picture = inquiry.picture if chart else None
+    return Answered(plan, [workspace.reports[step_id] for step_id in kept], picture)
+
+
+def _draw(inquiry: Inquiry, outcome: Outcome, record: Record) -> str | None:
+    """The id of the chart's step. The table stands, with or without it."""
+    if inquiry.chart is None:
+        return None
+    for chart in (inquiry.chart, "any"):
+        try:
+            step = inquiry.chart_step(outcome, chart)
+            inquiry.workspace.put(step)
+            return step.id
+        except LakewrightError as error:
+            failure = error
+    record.warn([Notice("no_chart", None, failure.message)])
+    return None

@@ -1,1 +1,0 @@
-"""Aids for a small model that writes SQL: evidence from the data, examples, mending and doubts."""
