@@ -109,7 +109,10 @@ class Lake:
         settings: Settings,
         scratch: Path,
         progress: Progress,
+        in_place: bool = True,
     ) -> None:
+        """With ``in_place``, queries run in the databases. Without, they run here, on extracts."""
+        self.in_place = in_place
         self.scratch, self._progress = scratch, progress
         self.briefing = Briefing(settings.share)
         self._folder, self._settings = folder, settings
@@ -189,8 +192,9 @@ class Lake:
 
     def _sample(self, entry: Entry, path: Path) -> Table:
         vectors = self.vectors(entry.id)
-        if preview_rows(entry.opened):
-            batches = read_first(entry.opened, entry.table, SAMPLE_ROWS)
+        most = SAMPLE_ROWS if self.in_place or preview_rows(entry.opened) else _FILE_ROWS
+        if preview_rows(entry.opened) or not self.in_place:
+            batches = read_first(entry.opened, entry.table, most)
         else:
             listed = [
                 exp.Column(this=spelt(c, entry.dialect)) for c in entry.columns if c not in vectors
@@ -202,7 +206,7 @@ class Lake:
             row_count=rows.count,
             columns=profile_columns(rows) if rows.schema.names else [],
             keys=entry.opened.keys(entry.table),
-            is_sample=rows.count == SAMPLE_ROWS,
+            is_sample=rows.count == most,
         )
         return Table(entry.id, rows, profile)
 

@@ -27,7 +27,6 @@ class Overview:
     text: str  # the question, with those before it
     lake: Lake
     retriever: Retriever
-    in_place: bool = True  # as a workspace's extent has it
     _described: dict[int, str] = field(default_factory=dict, init=False)  # by budget
 
     @cached_property
@@ -137,7 +136,7 @@ class Overview:
 
     def where(self, entry: Entry) -> str:
         """Its address only for a model that writes extracts."""
-        if not self.in_place:
+        if not self.lake.in_place:
             return redact(str(entry.extract().reads()[0]))
         if not entry.dialect:
             return (

@@ -41,7 +41,7 @@ def home(names: Iterable[str], workspace: Workspace) -> Entry | None:
     entries = [workspace.entry(name) for name in names]
     sources = {entry and entry.dialect and entry.source for entry in entries}
     is_one_database = len(sources) == 1 and all(sources)
-    return entries[0] if is_one_database and workspace.extent.in_place else None
+    return entries[0] if is_one_database and workspace.lake.in_place else None
 
 
 def dialect_for(names: Iterable[str], workspace: Workspace) -> str:
@@ -109,7 +109,7 @@ def _divided(
 def _remote(name: str, workspace: Workspace) -> Remote | None:
     entry = workspace.entry(name)
     # SQLite types a result by its values, so an empty part would have no types to compute with.
-    if not (entry and workspace.extent.in_place) or entry.dialect in (None, "sqlite"):
+    if not (entry and workspace.lake.in_place) or entry.dialect in (None, "sqlite"):
         return None
     profile = workspace.table(name).profile
     columns = dict.fromkeys(entry.columns, "other")

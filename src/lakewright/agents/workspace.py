@@ -50,11 +50,10 @@ _ERRORS_OF_THE_MODEL = (
 
 @dataclass(frozen=True)
 class Extent:
-    """How much of the data a trial takes, and where its queries run."""
+    """How much of the data a trial takes."""
 
     first_rows: bool = False  # of each source, and not all of them
     few_calls: bool = False  # a step that calls a model or a tool for each row gets only a few
-    in_place: bool = False  # a query runs in the database that holds its tables
 
 
 class Workspace:

@@ -61,7 +61,7 @@ def answer(
     """Answer the dialogue's last question. The route, the account and any warnings go on the record."""
     origins = [Origin(location=source) for source in sources]
     lake = Lake(origins, run.folder, run.settings, scratch, run.progress)
-    extent = Extent(in_place=True, few_calls=method.for_review)
+    extent = Extent(few_calls=method.for_review)
     workspace = Workspace(lake, run, record.steps_folder, extent)
     retriever = Retriever(run.settings, run.progress)
     record.answer = told = Answer(question="")

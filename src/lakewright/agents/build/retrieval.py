@@ -17,6 +17,8 @@ def nearest_tools(draft: Draft, request: str, least_similarity: float = -1) -> l
 
 
 def nearest_examples(draft: Draft) -> list[Example]:
-    known, overview = examples(PIPELINES), draft.toolbox.overview
+    # One that only selects * shows a small model that code has stacked its tables already.
+    known = [one for one in examples(PIPELINES) if len(one.query.split()) > 4]
+    overview = draft.toolbox.overview
     hits = overview.retriever.search(overview.text, [one.request for one in known], _EXAMPLES)
     return [known[hit.position] for hit in hits]
