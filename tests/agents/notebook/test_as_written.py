@@ -94,6 +94,17 @@ def test_what_is_noticed_goes_to_a_large_model_which_may_stand_by_its_cell(inten
     assert record.cells[0].code.removesuffix("\njobs") == reply["arguments"]["code"]
 
 
+def test_what_is_noticed_on_the_last_try_goes_to_the_user():
+    model = Scripted(finish("jobs = jobs.head(1)"), small=False)
+    record = lakewright.notebook(["See one."], sources={"jobs": JOBS}, iterations=1, model=model)
+    assert "it changes `jobs`" in record.warnings[0].message
+
+
+def test_a_small_model_is_not_asked_about_a_cell_that_only_adds_a_column():
+    record, _ = run(["Twice the fee."], "jobs['twice'] = jobs.fee_unpaid * 2")
+    assert (record.result.columns[-1], record.usage.model_calls) == ("twice", 1)
+
+
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [

@@ -217,7 +217,9 @@ class _Desk:
     ) -> Observation | Finished[Draft]:
         self.tries_left -= 1
         if not self.tries_left:
-            return Finished(Draft([trial.latest_best(self.attempts)]))
+            best = trial.latest_best(self.attempts)
+            tried.doubts += noticed  # the model can no longer be told, so the user is
+            return Finished(Draft([best]))
         lines = [prompt.outcome(self.task, tried, _OUTPUT_CHARACTERS)]
         lines += [f"Noticed: {text}." for text in noticed]
         return Observation("\n".join([*lines, advice]), needs_a_look=True)

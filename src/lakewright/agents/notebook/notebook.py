@@ -61,8 +61,9 @@ class Notebook:
         for cell in earlier:
             if self.pending[:1] != [cell.intent]:
                 return
+            chart = cell.chart.spec if cell.chart else None
             try:
-                self._add_code(cell.code, cell.reading or "", cell.chart and cell.chart.spec)
+                self._add_code(cell.code, cell.reading or "", chart)
             except LakewrightError:  # the data has changed since, so it is written anew
                 return
 
@@ -96,7 +97,7 @@ class Notebook:
             self._add_code(chosen["code"], chosen["reading"], chosen.get("chart"))
             return
         intent = f"{self.pending[0]} ({meaning})" if meaning else self.pending[0]
-        task = replace(self._task(intent, self.cells), may_divide=self._may_divide)
+        task = replace(self._task(intent, self.cells), may_divide=self._may_divide and not meaning)
         draft = new_drafter().draft(task)
         self._may_divide = False
         if draft.parts:
@@ -114,6 +115,7 @@ class Notebook:
 
     def _which_reading(self, label: str, draft: Draft) -> NeedsInput:
         intent, count = self.pending[0], len(draft.attempts)
+        self.readings = []
         lines = [
             f'"{intent}" can be read in {count} ways. Which do you mean? Give its number, or say.'
         ]

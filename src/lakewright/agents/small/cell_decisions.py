@@ -13,7 +13,7 @@ from lakewright.core.yaml import read_yaml
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 
-_SURE = 0.7  # below this, a judgement does not overrule the reply
+_SURE = 0.8  # how certain a judgement must be to overrule the reply
 _SHORTEST_PART, _LONG_REQUEST, _LONGEST_REQUEST = 3, 12, 150  # words
 
 
@@ -23,7 +23,7 @@ def effect(chat: Chat, intent: str) -> str | None:
 
 
 def chart_form(chat: Chat, intent: str) -> Form | None:
-    form = _decide(chat, "chart", intent, [*get_args(Form), "none"], 0) or "any"
+    form = _decide(chat, "chart", intent, [*get_args(Form), "none"]) or "any"
     return None if form == "none" else cast(Form, form)
 
 
@@ -45,7 +45,7 @@ def parts(chat: Chat, request: str) -> list[str]:
     return [request]
 
 
-def _decide(chat: Chat, name: str, intent: str, options: list[str], sure: float) -> str | None:
+def _decide(chat: Chat, name: str, intent: str, options: list[str], sure: float = 0) -> str | None:
     try:
         choice = choose(chat, f"{name} of the intent", _messages(name, intent), options)
     except ModelError as error:

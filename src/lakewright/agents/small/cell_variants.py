@@ -10,8 +10,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from lakewright.agents.notebook.cells import Attempt, Task
-from lakewright.agents.notebook.syntax import all_assigned, names_in, parsed
+from lakewright.agents.notebook.syntax import all_assigned, assigned, names_in, parsed
 from lakewright.core.names import unused
+from lakewright.sandbox.reports import Variable
 
 _STAND_INS = ("df", "data", "books")  # the last is the frame of the worked examples
 _REDUCTIONS = ("mean", "median", "sum", "std", "var", "min", "max", "corr", "quantile")
@@ -45,6 +46,17 @@ def plots(code: str) -> bool:
         getattr(node, "attr", "") in _PLOTS or getattr(node, "id", "") in _PLOT_LIBRARIES
         for node in ast.walk(parsed(code))
     )
+
+
+def only_adds_columns(code: str, frame: Variable) -> bool:
+    """Whether the code keeps all that the frame held, so that there is nothing to protect."""
+    labels = {column.label for column in frame.columns}
+    for statement in ast.walk(parsed(code)):
+        if assigned(statement) == frame.name:
+            key = getattr(getattr(statement, "targets", [None])[0], "slice", None)
+            if not isinstance(key, ast.Constant) or repr(key.value) in labels:
+                return False
+    return True
 
 
 def on_a_copy(code: str, frame: str, taken: Collection[str]) -> str:

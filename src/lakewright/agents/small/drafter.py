@@ -11,7 +11,7 @@ from lakewright.agents.notebook.cells import Attempt, Draft, Task
 from lakewright.agents.notebook.drafter import draw
 from lakewright.agents.notebook.syntax import all_assigned, code_in
 from lakewright.agents.small import cell_decisions, examples
-from lakewright.agents.small.cell_variants import on_a_copy, plots, variant_of
+from lakewright.agents.small.cell_variants import on_a_copy, only_adds_columns, plots, variant_of
 from lakewright.agents.verify import fingerprint
 from lakewright.catalog.words import mentions, words
 from lakewright.core.errors import Notice
@@ -21,7 +21,7 @@ from lakewright.sandbox.reports import Column, Variable
 
 EXAMPLES = Path(__file__).with_name("cells.yaml")
 _ROLE = "You write the shortest pandas code that does what is asked. The DataFrames exist already."
-_FIXED_EXAMPLES, _SIMILAR_EXAMPLES = 5, 3
+_FIXED_EXAMPLES, _SIMILAR_EXAMPLES = 5, 2
 _DRAWS, _REPLY_TOKENS, _MOST_MENDS = 3, 160, 2
 _VOTE = 0.4  # of a doubt: three replies that agree outweigh one doubt
 _MOST_COLUMNS, _FEW_VALUES, _LONGEST_CELL = 25, 4, 400
@@ -64,6 +64,8 @@ class SmallDrafter:
         """Where the code changes a frame, or shows what could be meant to, ask the model what the
         intent wants. If it is sure of the opposite, try a candidate that does that."""
         changed = trial.changed_frames(best.code, task)
+        if len(changed) == 1 and only_adds_columns(best.code, task.frames[changed[0]]):
+            return best
         start = "" if changed else _start_of_an_assignment(best, task)
         effect = cell_decisions.effect(self.chat, task.intent) if changed or start else None
         if len(changed) == 1 and effect == "look":
