@@ -6,7 +6,7 @@ import lakewright
 from lakewright.evaluation.matching import same_table
 from tests.support.asking import sql, steps
 from tests.support.stores import Store
-from tests.support.tools import Responding, Scripted, cli_json, failure, judged, write
+from tests.support.tools import Responding, Scripted, cli_json, failure, judged, use, write
 
 GOLD = [["a", 1], ["b", 2.5]]
 
@@ -49,7 +49,7 @@ def test_sql_is_scored_beside_the_plain_prompt_and_resumes():
         if "CREATE TABLE" in prompt:
             return "Here:\n```sql\nselect broken from t\n```"
         return (
-            {"decision": "unanswerable"}
+            use("decline", missing="No weather.")
             if "Weather" in prompt
             else steps(sql("select max(n) from t"))
         )

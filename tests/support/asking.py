@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.tools import write
+from tests.support.tools import use, write
 
 
 def call(id, tool, *inputs, **args):
@@ -14,15 +14,31 @@ def sql(query, id="answer"):
 
 
 def steps(*calls, **more):
-    return {"steps": list(calls), **more}
+    """A tree planner's whole plan."""
+    return use("plan", steps=list(calls), **more)
 
 
 def move(step, final=True):
-    return {"step": step, "answer": step["id"] if final else None}
+    """A turn of the iterative planner."""
+    return [use("run_step", **step), finish(step["id"])] if final else use("run_step", **step)
+
+
+def finish(answer="answer", **more):
+    return use("finish", answer=answer, **more)
 
 
 def in_words(*calls):
-    return steps(*({"id": c["id"], "tool": c["tool"], "intent": f"Do {c['id']}."} for c in calls))
+    """A cascade's outline."""
+    intents = [{"id": c["id"], "tool": c["tool"], "intent": f"Do {c['id']}."} for c in calls]
+    return use("outline", steps=intents)
+
+
+def bound(step):
+    return use("bind", inputs=step["inputs"], args=step["args"])
+
+
+def refined(*calls):
+    return use("refine", steps=list(calls))
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import lakewright
-from tests.support.asking import call, move, sql, steps
+from tests.support.asking import call, finish, move, sql, steps
 from tests.support.stores import Store
 from tests.support.tools import (
     Responding,
@@ -20,6 +20,7 @@ from tests.support.tools import (
     failure,
     judged,
     rows,
+    use,
     write,
 )
 from tests.support.web import chat_completion, serve
@@ -82,7 +83,7 @@ def test_a_conversation_follows_up_and_outlives_a_turn_with_no_answer(jobs, host
     replies, seen = hosted
     replies += [
         steps(sql("select sum(wage) from jobs")),
-        {"decision": "unanswerable", "message": "No pensions."},
+        use("decline", missing="No pensions."),
         steps(sql("select sum(wage) + 1 from jobs")),
     ]
     command = [sys.executable, "-m", "lakewright", "ask", "--source", jobs]
@@ -98,7 +99,7 @@ def test_a_conversation_follows_up_and_outlives_a_turn_with_no_answer(jobs, host
 def test_ambiguous_and_unanswerable_questions(jobs, hosted):
     replies, seen = hosted
     replies += [
-        {"decision": "ask", "message": "By wage?"},
+        use("ask_user", question="By wage?"),
         steps(sql("select max(wage) from jobs")),
     ]
     code, record = cli_json("ask", "The best job?", "--source", jobs)
@@ -109,46 +110,108 @@ def test_ambiguous_and_unanswerable_questions(jobs, hosted):
     )
     assert failure(lakewright.build, continue_=record["run_id"]).code == "not_a_conversation"
     assert rows(lakewright.ask(continue_=record["run_id"], answers=["Yes, wage"])) == [(50,)]
-    assert b"The best job?" in seen[1].body and b"replied: Yes, wage" in seen[1].body
+    assert b"The best job?" in seen[1].body and b"User: Yes, wage" in seen[1].body
 
-    replies.append({"decision": "unanswerable", "message": "No pensions."})
+    replies.append(use("decline", missing="No pensions."))
     error = failure(lakewright.ask, "Pensions?", sources=jobs)
     assert (error.exit_code, error.record.status, error.record.result) == (5, "unanswerable", None)
 
 
 def test_a_model_that_keeps_asking_is_stopped(jobs):
-    model = Responding(lambda prompt: {"decision": "ask", "message": "Which?"})
+    model = Responding(lambda prompt: use("ask_user", question="Which?"))
     error = failure(lakewright.ask, "Best?", sources=jobs, model=model, ask=lambda question: "that")
     assert (error.status, len(model.prompts)) == ("needs_input", 4)
 
 
-def test_code_declines_and_asks_for_a_small_model(jobs):
-    assert (
-        failure(lakewright.ask, "Why is the sky blue?", sources=jobs, model=Scripted()).status
-        == "unanswerable"
-    )
-    model = Scripted(*["SELECT avg(pension) FROM jobs;"] * 2)
-    error = failure(
-        lakewright.ask, "What is the average pension of jobs?", sources=jobs, model=model
-    )
+def test_a_small_model_declines_only_where_the_data_agrees(jobs):
+    error = failure(lakewright.ask, "Why is the sky blue?", sources=jobs, model=Scripted("general"))
+    assert error.status == "unanswerable"
+    model = Scripted("general", "SELECT wage FROM jobs WHERE title = 'cook';")
+    record = lakewright.ask("What is the wage of a cook?", sources=jobs, model=model)
+    assert rows(record) == [(10,)]
+
+    model = Scripted("query", *["SELECT avg(pension) FROM jobs;"] * 2)
+    error = failure(lakewright.ask, "The average pension of jobs?", sources=jobs, model=model)
     assert error.status == "unanswerable" and "pension" in error.message
 
+
+def test_a_small_model_picks_the_table_when_no_word_is_the_datas(jobs):
+    sources = [write("pets.csv", "species\ncat\n"), jobs]
+    model = Scripted("query", "jobs", "SELECT count(*) FROM jobs;")
+    assert rows(lakewright.ask("¿Cuántos empleos hay?", sources=sources, model=model)) == [(5,)]
+    model = Scripted("query", "none")
+    assert failure(lakewright.ask, "¿Qué hora es?", sources=sources, model=model).exit_code == 5
+
+
+def test_code_asks_for_a_small_model():
     twins = [
         write(f"sales_{place}.csv", f"item,units,price\npen,{n},2\n")
         for n, place in enumerate(("north", "south"))
     ]
-    assert (
-        "sales_north or sales_south"
-        in failure(lakewright.ask, "Total units?", sources=twins, model=Scripted()).message
+    error = failure(lakewright.ask, "Total units?", sources=twins, model=Scripted("query"))
+    assert "sales_north or sales_south" in error.message
+    model = Scripted("query", "query", "SELECT sum(units) FROM sales_south;")
+    record = lakewright.ask("Total units?", sources=twins, answers=["south"], model=model)
+    assert rows(record) == [(1,)]
+    error = failure(lakewright.ask, "The best item?", sources=twins[0], model=Scripted("vague"))
+    assert "units or price" in error.message
+
+
+@pytest.mark.parametrize("relation", ["follows", "new"])
+def test_a_small_model_sees_the_earlier_question_only_for_a_follow_up(jobs, relation):
+    model = Scripted("query", "SELECT sum(wage) FROM jobs;")
+    first = lakewright.ask("Total wage?", sources=jobs, model=model)
+    model = Scripted("query", relation, "SELECT city, sum(wage) FROM jobs GROUP BY city;")
+    lakewright.ask("By city?", continue_=first.run_id, model=model)
+    assert ("Total wage?" in model.prompts[2]) == (relation == "follows")
+
+
+def test_two_readings_are_put_to_the_user_only_if_their_rows_differ(jobs):
+    def readings(*conditions):
+        queries = (f"select title from jobs where wage {condition}" for condition in conditions)
+        listed = [{"meaning": c, "query": q} for c, q in zip(conditions, queries, strict=True)]
+        return use("compare_readings", readings=listed)
+
+    plan = steps(sql("select title from jobs where wage >= 40"))
+    record = lakewright.ask("From 40?", sources=jobs, model=large(readings("> 39", ">= 40"), plan))
+    assert len(rows(record)) == 2
+    error = failure(
+        lakewright.ask, "From 40?", sources=jobs, model=large(readings("> 40", ">= 40"))
     )
-    model = Scripted("SELECT sum(units) FROM sales_south;")
-    assert rows(lakewright.ask("Total units?", sources=twins, answers=["south"], model=model)) == [
-        (1,)
-    ]
-    assert (
-        "units or price"
-        in failure(lakewright.ask, "The best item?", sources=twins[0], model=Scripted()).message
-    )
+    assert error.code == "which_reading" and "driver" in error.message
+    model = large(plan)
+    assert len(rows(lakewright.ask(continue_=error.record.run_id, answers="2", model=model))) == 2
+    assert "2. >= 40" in model.prompts[0]
+
+
+@pytest.mark.parametrize("small", [False, True])
+def test_a_chart_is_the_models_decision_and_its_file_is_found_by_extension(small):
+    source = write("plots.csv", "plot,price,page\n12,900,index.html\n13,700,about.html\n")
+
+    def model(query, form=None):
+        if small:
+            return Scripted("chart", query, form) if form else Scripted("query", query)
+        return large(steps(sql(query), chart=form))
+
+    one, every = "SELECT price FROM plots WHERE plot = 12", "SELECT page, price FROM plots"
+    record = lakewright.ask("Plot 12 was sold for how much?", sources=source, model=model(one))
+    assert (rows(record), record.chart) == ([(900,)], None)
+    question = "Dibuja price por page, y guárdalo en tarta.svg."
+    record = lakewright.ask(question, sources=source, model=model(every, "pie"))
+    assert record.chart.spec["mark"]["type"] == "arc" and "<svg" in Path("tarta.svg").read_text()
+    question, query = "Chart the price of page index.html", f"{every} WHERE page = 'index.html'"
+    record = lakewright.ask(question, sources=source, model=model(query, "bar"))
+    assert record.chart and not Path("index.html").exists()
+
+
+def test_a_record_that_held_its_chart_apart_is_continued(jobs):
+    model = large(use("ask_user", question="Of what?"))
+    record = failure(lakewright.ask, "Show wages", sources=jobs, model=model).record
+    record.conversation.spec["chart"] = "Plot wages"
+    record.save()
+    model = large(steps(sql("select title, wage from jobs")))
+    lakewright.ask(continue_=record.run_id, answers="jobs", model=model)
+    assert "User: Plot wages" in model.prompts[0]
 
 
 def test_plan_only_judges_a_few_rows_and_gives_no_answer(jobs):
@@ -188,20 +251,21 @@ def test_with_share_schema_no_value_reaches_a_prompt(small):
     source = write("t.csv", "city,note\nMARKER one,MARKER two\nMARKER three,MARKER four\n")
     replies = [
         steps(sql("select note::int from t")),
+        [use("describe", tables=["t"]), use("probe", query="select * from t")],
         move(sql("select * from t", "every"), False),
         move(sql("pivot t on city", "wide"), False),
         move(sql("select * from t where city = 'marker one'")),
-        {"answer": "every"},
+        finish("every"),
     ]
     model = (
-        Scripted(*["SELECT note FROM t WHERE city = 'marker one';"] * 2)
+        Scripted("query", *["SELECT note FROM t WHERE city = 'marker one';"] * 2)
         if small
         else large(*replies)
     )
     record = lakewright.ask(
         "The note of city marker one?", sources=source, share="schema", model=model
     )
-    assert record.usage.model_calls == (1 if small else 5)
+    assert record.usage.model_calls == (3 if small else 6)
     assert not any("MARKER" in prompt or "llm_rows" in prompt for prompt in model.prompts)
     assert "MARKER" not in str(record.plan)
 

@@ -1,20 +1,18 @@
-"""What reaches the prompt, and the rules that spare a model call."""
+"""What reaches the prompt, and what code does for a small model."""
 
 import itertools
 import re
 import sqlite3
-from pathlib import Path
 
 import pytest
 
 import lakewright
-from lakewright.agents.ask import small
-from lakewright.agents.ask.lake import SAMPLE_ROWS
-from lakewright.agents.queries import library
+from lakewright.agents.lake import SAMPLE_ROWS
+from lakewright.agents.small.examples import QUESTIONS, examples
 from lakewright.models.chat import Chat
-from tests.support.asking import call, sql, steps
+from tests.support.asking import sql, steps
 from tests.support.stores import Store
-from tests.support.tools import Scripted, codes, failure, parquet, rows, write
+from tests.support.tools import Scripted, codes, failure, rows, write
 
 
 def answered(step, sources, question="Tell me."):
@@ -38,12 +36,12 @@ def test_among_a_thousand_tables_the_prompt_holds_the_right_ones(is_small):
             create table x9 (vet_id references vets, pet_id references pets); insert into x9 values (1, 2), (2, 1)"""
         )
     query = "select name from vets v join x9 on vet_id = v.id join pets p on pet_id = p.id where species = 'ferret'"
-    reply = "SELECT vet_name FROM vets WHERE species = 'ferret';" if is_small else steps(sql(query))
-    model = Scripted(reply, small=is_small)
+    replies = ["query", "SELECT vet_name FROM vets_joined WHERE species = 'ferret';"]
+    model = Scripted(*replies) if is_small else Scripted(steps(sql(query)), small=False)
     record = lakewright.ask(
         "The name of the vets of ferret pets?", sources="big.sqlite", model=model
     )
-    assert rows(record) == [("Bo",)] and len(model.prompts[0]) < min(
+    assert rows(record) == [("Bo",)] and len(model.prompts[-1]) < min(
         Chat(model).prompt_characters, 70_000
     )
     assert is_small or re.search(r"x9.vet_id = vets.id|vets.id = x9.vet_id", model.prompts[0])
@@ -84,47 +82,13 @@ def test_names_are_fitted_to_the_database(postgresql):
         """insert into crm."Big Deals" values (5, 'Ada')""",
         "create table items as select 1 as n",
     )
-    record, _ = answered(sql("select sum(dealsize) from crm_big_deals"), postgresql.location)
+    record, _ = answered(sql('select sum("DealSize") from crm_big_deals'), postgresql.location)
     assert rows(record) == [(5,)] and 'crm."Big Deals"' in record.steps[0].summary
+    model = Scripted("query", "SELECT sum(DealSize) FROM crm_big_deals;")
+    assert rows(lakewright.ask("Deal size?", sources=postgresql.location, model=model)) == [(5,)]
     both = [postgresql.location, write("items.csv", "n\n7\n")]
     _, prompt = answered(sql("select 1 from csv_items"), both)
     assert len(re.findall(r"^Table \w+_items ", prompt, re.M)) == 2
-
-
-@pytest.mark.parametrize(
-    ("step", "expected", "repair"),
-    [
-        (sql("select customer_nam from people order by 1"), [("Ada",), ("Bo",)], "'customer_name'"),
-        (sql("select count(*) from people where customerName = 'ada'"), [(1,)], "'Ada'"),
-        (
-            sql("select count(*) from people p join visits v on p.code = v.code"),
-            [(2,)],
-            "letter case",
-        ),
-        (sql("select count(*) from people p join visits v on p.n = v.n"), [(2,)], "as numbers"),
-        (
-            call("j", "join", "people", "visit", on={"codes": "code"}, how="semi"),
-            [("Ada", "ab", 1), ("Bo", "cd", 2)],
-            "letter case",
-        ),
-    ],
-)
-def test_rules_repair_routine_mismatches(step, expected, repair):
-    people = parquet(
-        "people.parquet", {"customer_name": ["Ada", "Bo"], "code": ["ab", "cd"], "n": [1, 2]}
-    )
-    visits = parquet("visits.parquet", {"code": ["AB", "Cd "], "n": ["001", "2"]})
-    record, _ = answered(step, [people, visits])
-    assert rows(record) == expected and repair in " ".join(w.message for w in record.warnings)
-
-
-def test_rules_leave_real_differences_alone():
-    left = parquet("l.parquet", {"k": ["aB", "Ab"], "q1_sales": [1, 2], "unpaid": [1, 2]})
-    right = parquet("r.parquet", {"k": ["aB", "Ab", "AB"]})
-    record, _ = answered(sql("select count(*) from l join r on l.k = r.k"), [left, right])
-    assert rows(record) == [(2,)] and "repaired" not in codes(record)
-    for column in ("q2_sales", "paid"):
-        assert failure(answered, sql(f"select {column} from l"), left).code == "sql_failed"
 
 
 @pytest.fixture
@@ -138,106 +102,98 @@ def club():
     return "club.sqlite"
 
 
+def drawn(question, reply, sources):
+    model = Scripted("query", *[f"SELECT {reply};"] * 2)
+    return lakewright.ask(question, sources=sources, model=model)
+
+
+TEAMS = "Name the teams and their players."
+
+
 @pytest.mark.parametrize(
-    ("question", "reply", "expected"),
+    ("reply", "expected"),
     [
+        ("team_name, count(*) FROM teams_joined GROUP BY team_name", [("Bats", 1), ("Owls", 2)]),
+        ("sum(budget) FROM teams_joined", [(90,)]),
+        ("team_name FROM teams_joined WHERE player_id IS NULL", [("Elks",)]),
         (
-            "Name the teams and their number of players.",
-            "team_name, count(*) FROM teams",
-            [("Bats", 1), ("Owls", 2)],
-        ),
-        (
-            "Which team has the most players?",
-            "team_name, count(*) AS n FROM t GROUP BY team_name ORDER BY n DESC LIMIT 1",
-            [("Owls",)],
-        ),
-        (
-            "Which team has the most players?",
-            "team_name FROM t WHERE age = (SELECT min(age) FROM t)",
-            [("Owls",)],
-        ),
-        (
-            "Name the teams with at least two players.",
-            "team_name FROM t WHERE player_id >= 2",
-            [("Owls",)],
-        ),
-        (
-            "Name the teams with exactly 1 player of age 20.",
-            "team_name FROM t WHERE age = 20 AND player_id = 1",
-            [("Bats",), ("Owls",)],
-        ),
-        ("Which ages do the players have?", "age FROM t", [(20,), (30,)]),
-        ("How many players, and their highest age?", "count(*), age, max(age) FROM t", [(3, 30)]),
-        (
-            "Which player has lived the most time?",
-            "name FROM t ORDER BY age DESC LIMIT 1",
-            [("Bo",)],
-        ),
-        ("Total budget of the teams, whatever their players?", "sum(budget) FROM teams", [(90,)]),
-        (
-            "Name the teams without players.",
-            "team_name FROM teams WHERE player_id IS NULL",
-            [("Elks",)],
-        ),
-        (
-            "Name the teams without players.",
-            "team_name FROM teams WHERE team_id NOT IN (SELECT team_id FROM players)",
-            [("Elks",)],
-        ),
-        (
-            "Name the teams with no player of age 30.",
-            "team_name FROM t WHERE player_id NOT IN (SELECT player_id FROM t WHERE age = 30)",
+            "team_name FROM teams_joined WHERE team_id NOT IN "
+            "(SELECT team_id FROM teams_joined WHERE age = 30)",
             [("Bats",), ("Elks",)],
         ),
-        ("The age of the player Bo?", "age FROM players WHERE name = 'Bo'", [(30,)]),
-        ("The budget of the team from Oulu?", "budget FROM teams WHERE name = 'Oulu'", [(60,)]),
         (
-            "Name the teams with players of both age 20 and 30.",
-            "team_name FROM t WHERE age = 20 AND age = 30",
-            [("Owls",)],
-        ),
-        (
-            "Name the teams with over 1 player.",
-            "team_name FROM teams WHERE count(*) > 1",
-            [("Owls",)],
-        ),
-        (
-            "Name the players whose age is above average.",
-            "name FROM players WHERE age > avg(age)",
+            "a.player_name FROM teams_joined a JOIN teams_joined b "
+            "ON a.team_name = b.team_name AND a.age > b.age",
             [("Bo",)],
         ),
-        ("The name and age of the oldest player?", "name, max(age) FROM players", [("Bo", 30)]),
         (
-            "Name the players of the bats.",
-            "p.name FROM players p JOIN teams t ON x = y WHERE t.name = 'bats'",
-            [("Cy",)],
+            "player_name FROM teams_joined a WHERE age > "
+            "(SELECT avg(age) FROM teams_joined b WHERE b.team_name = a.team_name)",
+            [("Bo",)],
         ),
     ],
 )
-def test_code_joins_and_mends_for_a_small_model(club, question, reply, expected):
-    record = lakewright.ask(question, sources=club, model=Scripted(*[f"SELECT {reply};"] * 2))
+def test_a_query_over_the_view_gets_the_joins_that_it_needs(club, reply, expected):
+    record = drawn(TEAMS, reply, club)
+    assert sorted(rows(record)) == expected and "repaired" not in codes(record)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "change"),
+    [
+        ("team_name, count(*) FROM teams_joined", [("Bats", 1), ("Owls", 2)], "grouped by"),
+        ("team_name FROM teams WHERE age = 30", [("Owls",)], "read from teams and players"),
+        ("team_name FROM teams_joined WHERE count(*) > 1", [("Owls",)], "after grouping"),
+        ("name FROM players WHERE age > avg(age)", [("Bo",)], "over all rows"),
+        (
+            "team_name FROM teams WHERE team_id NOT IN (SELECT team_id FROM players)",
+            [("Elks",)],
+            "where it named teams",
+        ),
+        (
+            "p.name FROM players p JOIN teams t ON x = y WHERE t.name = 'Bats'",
+            [("Cy",)],
+            "took name to be player_name",
+        ),
+        ("budget FROM teams WHERE name = 'bats'", [(20,)], "to mean 'Bats'"),
+        ("budget FROM teams WHERE ground = 'Oulu'", [(60,)], "to mean 'Oulu Park'"),
+    ],
+)
+def test_what_code_mends_or_offers_is_told(club, reply, expected, change):
+    record = drawn(TEAMS, reply, club)
     assert sorted(rows(record)) == expected
+    assert any(w.code == "repaired" and change in w.message for w in record.warnings)
+
+
+@pytest.mark.parametrize("kind", ["csv", "sqlite"])
+def test_odd_names_and_dates_held_as_text(kind):
+    if kind == "csv":
+        write("sales.csv", "Sold On,order\n2023-04-01,3\n2024-04-01,4\n")
+    else:
+        Store(kind, "sales.sqlite").sql(
+            'create table sales ("Sold On" text, "order" int)',
+            "insert into sales values ('2023-04-01', 3), ('2024-04-01', 4)",
+        )
+    for test in ("year(sold_on) = 2024", "strftime('%Y', sold_on) = '2024'"):
+        record = drawn("Sales in 2024?", f"order_ FROM sales WHERE {test}", f"sales.{kind}")
+        assert (rows(record), record.result.columns) == ([(4,)], ["order"])
 
 
 def test_a_question_of_how_much_is_shown_the_table_with_the_quantity(shop):
-    model = Scripted(*["SELECT city FROM t GROUP BY city ORDER BY sum(amount) DESC LIMIT 1;"] * 2)
-    sources = ["customers.csv", "orders.jsonl"]
-    assert (
-        len(rows(lakewright.ask("Which city bought the most?", sources=sources, model=model))) == 1
-    )
-    assert "amount" in model.requests[0].messages[-1].text
+    reply = "city FROM customers_joined GROUP BY city ORDER BY sum(amount) DESC LIMIT 1"
+    record = drawn("Which city bought the most?", reply, ["customers.csv", "orders.jsonl"])
+    assert len(rows(record)) == 1 and "amount" in record.exchanges[1].messages[-1].text
 
 
 def test_a_doubtful_query_is_drawn_again_and_put_to_a_vote(club):
     draws = [f"SELECT {column} FROM players WHERE age > 25;" for column in ("id", "name", "name")]
-    model = Scripted("SELECT name FROM players WHERE age > 52;", draws)
-    assert rows(lakewright.ask("Which players are over 25?", sources=club, model=model)) == [
-        ("Bo",)
-    ]
+    model = Scripted("query", "SELECT name FROM players WHERE age > 22;", draws)
+    record = lakewright.ask("Welche players sind über 25?", sources=club, model=model)
+    assert rows(record) == [("Bo",)] and "> 25" in record.steps[0].summary
+    assert not record.warnings
 
 
 def test_every_worked_question_runs():
     with sqlite3.connect(":memory:") as db:
-        examples = library.examples(Path(small.__file__).with_name("questions.yaml"))
-        db.execute(f"create table {examples[0].tables[0]}")
-        assert all(db.execute(example.query).description for example in examples)
+        db.execute(f"create table {examples(QUESTIONS)[0].tables[0]}")
+        assert all(db.execute(example.query).description for example in examples(QUESTIONS))

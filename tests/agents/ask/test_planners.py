@@ -3,13 +3,15 @@
 import re
 import threading
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
 import lakewright
-from lakewright.agents.ask.planners import PLANNERS, iterative, refiner, tree
-from tests.support.asking import call, in_words, move, sql, steps
-from tests.support.tools import Responding, Scripted, codes, failure, judged, rows, write
+from lakewright.agents.ask import planning
+from lakewright.agents.ask.planning import PLANNERS
+from tests.support.asking import bound, call, finish, in_words, move, refined, sql, steps
+from tests.support.tools import Responding, Scripted, codes, failure, judged, rows, use, write
 
 ACROSS = [
     sql(
@@ -60,7 +62,7 @@ def lake(postgresql, mongodb):
 def test_a_question_across_three_systems_with_a_judgement(lake, planner):
     replies = {
         "iterative": [move(step, step is ACROSS[-1]) for step in ACROSS],
-        "cascade": [in_words(*ACROSS), *ACROSS],
+        "cascade": [in_words(*ACROSS), *map(bound, ACROSS)],
         "tree-outer-first": [steps(*ACROSS[::-1])],
     }.get(planner, [steps(*ACROSS)])
     model = strong(*replies)
@@ -74,8 +76,8 @@ def test_a_question_across_three_systems_with_a_judgement(lake, planner):
     assert not any("127.0.0.1" in prompt for prompt in model.prompts)
     account = "\n".join(record.answer.account)
     assert "Kept rows where status is 'paid'" in account and "collection reviews" in account
-    assert "2 rows of orders found no match (left out)" in account
-    assert record.to_arrow("orders").num_rows == 3  # totalled by PostgreSQL
+    assert "2 rows of orders_for_joined found no match (left out)" in account
+    assert record.to_arrow("orders_for_joined").num_rows == 3  # totalled by PostgreSQL
 
     again = lakewright.run("p.yaml", model=strong())
     assert (rows(again), again.usage.model_calls) == (rows(record), 0)
@@ -95,10 +97,10 @@ def test_cascade_links_a_step_while_the_one_before_runs(jobs):
 
     def links(prompt):
         if "still running" not in prompt:
-            return first
+            return bound(first)
         overlapped.append(running.wait(30))
         linked.set()
-        return second
+        return bound(second)
 
     model, linker = Responding(plans_and_judges), Responding(links, name="cheap")
     record = lakewright.ask(
@@ -113,11 +115,13 @@ def test_the_bay_area_is_recovered_and_finished_work_is_kept(jobs):
     naive = sql("select title from paid where city = 'Bay Area'")
     model = strong(
         in_words(paid, naive),
-        paid,
-        naive,
-        steps(
+        bound(paid),
+        bound(naive),
+        refined(
             call("bay", "llm", question="Cities of the Bay Area?", columns={"city": "text"}),
-            sql("select title from paid join bay on paid.city = bay.city order by 1", "other"),
+            sql(
+                "select title from paid join bay on lower(paid.city) = bay.city order by 1", "other"
+            ),
         ),
         {"rows": [{"city": "oakland"}, {"city": "san jose"}]},
     )
@@ -139,13 +143,13 @@ def test_a_small_model_recovers_the_bay_area_one_city_at_a_time(jobs):
     def answer(prompt):
         if "yes or no" in prompt:
             return "yes" if re.search("Oakland|San Jose", prompt) else "no"
-        return "SELECT title FROM jobs WHERE city = 'Bay Area';"
+        return "SELECT title FROM jobs WHERE city = 'Bay Area';" if "Table" in prompt else "query"
 
     record = lakewright.ask(
         "Titles of jobs in the Bay Area", sources=jobs, model=Responding(answer, small=True)
     )
     assert rows(record) == [("cook",), ("nurse",), ("driver",)]
-    assert "'Oakland', 'San Jose'" in record.answer.assumptions[0]
+    assert "'Oakland', 'San Jose'" in record.answer.assumptions[0] and "repaired" in codes(record)
 
 
 def test_auto_takes_one_call_and_escalates_only_on_failure(jobs):
@@ -157,7 +161,7 @@ def test_auto_takes_one_call_and_escalates_only_on_failure(jobs):
     record = lakewright.ask("Top wage?", sources=jobs, model=model)
     assert (rows(record), record.usage.model_calls) == ([(50,)], 2)
     assert [a.planner for a in record.answer.route] == ["tree", "iterative"]
-    assert "pension" in record.answer.route[0].outcome and "It failed" in model.prompts[1]
+    assert "pension" in record.answer.route[0].outcome and "Failed." in model.prompts[1]
 
 
 @pytest.mark.parametrize("small", [False, True])
@@ -166,8 +170,8 @@ def test_auto_escalates_to_a_stronger_model_only_if_one_is_named(jobs, small):
 
     def weak(prompt):
         if small:
-            return "SELECT max(pension) FROM jobs;"
-        return move(broken) if "one next step" in prompt else steps(broken)
+            return "SELECT max(pension) FROM jobs;" if "Table" in prompt else "query"
+        return steps(broken) if "Call `plan`" in prompt else move(broken)
 
     stronger = strong(steps(sql("select max(wage) from jobs")), name="big")
     record = lakewright.ask(
@@ -183,7 +187,7 @@ def test_auto_escalates_to_a_stronger_model_only_if_one_is_named(jobs, small):
 
 
 def test_an_empty_answer_is_checked_once_and_then_stands(jobs):
-    model = strong(steps(sql("select * from jobs where wage > 99")), {"answer": "answer"})
+    model = strong(steps(sql("select * from jobs where wage > 99")), finish())
     record = lakewright.ask("Jobs above 99?", sources=jobs, model=model)
     assert (rows(record), record.usage.model_calls) == ([], 2) and "doubtful_answer" in codes(
         record
@@ -197,34 +201,34 @@ def test_an_empty_answer_is_checked_once_and_then_stands(jobs):
             "iterative",
             [],
             move(sql("select 1 from jobs", "s"), False),
-            iterative.MOST_TURNS,
-            "too_many_steps",
+            planning.MOST_TURNS,
+            "bad_reply",
         ),
         (
             "iterative",
             [],
             move(sql("select x from jobs")),
-            iterative.MOST_FAILURES_IN_A_ROW,
+            planning.MOST_FAILURES_IN_A_ROW,
             "sql_failed",
         ),
-        ("iterative", [], {"answer": "nothing"}, 3, "bad_reply"),
+        ("iterative", [], finish("jobs"), 3, "bad_reply"),
         ("tree", [], steps(sql("select x from jobs")), 1, "sql_failed"),
         ("tree", [], steps(sql("from b", "a"), sql("from a", "b")), 3, "bad_reply"),
         (
             "tree",
             [],
-            steps(*(sql("from jobs", f"s{n}") for n in range(tree.MOST_STEPS + 1))),
+            steps(*(sql("from jobs", f"s{n}") for n in range(planning.MOST_STEPS + 1))),
             3,
             "bad_reply",
         ),
         (
             "cascade",
-            [in_words(sql("")), sql("select x from jobs")],
-            steps(sql("select y from jobs")),
-            2 + refiner.MOST_REFINEMENTS,
+            [in_words(sql("")), bound(sql("select x from jobs"))],
+            refined(sql("select y from jobs")),
+            2 + planning.MOST_REFINEMENTS,
             "sql_failed",
         ),
-        ("auto", [], "no JSON at all", 6, "bad_reply"),
+        ("auto", [], "no call at all", 6, "bad_reply"),
     ],
 )
 def test_every_loop_is_bounded(jobs, planner, first, then, calls, code):
@@ -250,32 +254,64 @@ def test_tools_are_limited_and_go_by_the_papers_names(jobs):
     assert failure(lakewright.ask, "All?", tools="web_search", **asking).code == "tool_unavailable"
 
 
+def test_a_large_model_looks_before_it_plans_and_the_look_is_audited(jobs):
+    model = Scripted(
+        [use("describe", tables=["jobs"]), use("probe", query="select min(wage) + 1 from jobs")],
+        steps(sql("select max(wage) from jobs")),
+        small=False,
+    )
+    record = lakewright.ask("Top wage?", sources=jobs, model=model)
+    assert rows(record) == [(50,)] and [step.id for step in record.steps] == ["jobs", "answer"]
+    assert "[11]" in model.prompts[1] and "[11]" not in model.prompts[0]
+    assert any("min(wage) + 1" in path.read_text() for path in Path(".lakewright/audit").iterdir())
+
+
+def test_replacing_a_step_brings_the_answer_that_reads_it_up_to_date(jobs):
+    model = strong(
+        move(sql("select * from jobs where wage > 99", "few"), False),
+        move(sql("select title from few"), False),
+        move(sql("select * from jobs where wage > 45", "few"), False),
+        finish(),
+    )
+    record = lakewright.ask("Well paid?", sources=jobs, planner="iterative", model=model)
+    assert rows(record) == [("waiter",)] and not record.warnings
+
+
 @pytest.mark.parametrize("planner", ["auto", *PLANNERS])
 def test_a_small_model_takes_one_decision_at_a_time(jobs, planner):
     outline = [
         {"tool": "nl2sql", "intent": "List the job titles."},
         {"tool": "llm_rows", "intent": "Is it about food?"},
     ]
-    query, verdicts = "SELECT title FROM jobs;", ["yes", "no", "yes", "no", "yes"]
+    query, verdicts = "SELECT title FROM jobs;", ["yes, no", "yes", "no", "yes", "no", "yes"]
     replies = {
+        "auto": ["judge", {"steps": outline}, query, *verdicts],
         "iterative": [outline[0], query, outline[1], *verdicts, {"tool": "finish"}],
-        "tree-outer-first": [steps(*outline[::-1]), query, *verdicts],
-    }.get(planner, [steps(*outline), query, *verdicts])
+        "tree-outer-first": [{"steps": outline[::-1]}, query, *verdicts],
+    }.get(planner, [{"steps": outline}, query, *verdicts])
+    model = Scripted(*replies)
+    question = "List the job titles, and say whether each is about food."
+    record = lakewright.ask(question, sources=jobs, planner=planner, model=model)
+    assert rows(record)[:2] == [("cook", True), ("nurse", False)] and not model.replies
+
+
+def test_a_small_model_takes_two_calls_for_a_plain_question(jobs):
+    model = Scripted("query", "SELECT max(wage) FROM jobs;")
+    record = lakewright.ask("Wie hoch ist der beste Lohn?", sources=jobs, model=model)
+    assert (rows(record), record.answer.route[0].planner) == ([(50,)], "direct")
+
+
+def test_a_small_model_binds_relational_tools_and_links_for_a_large_one(jobs):
+    outline = {"steps": [{"tool": "count", "intent": "Count by city."}]}
+    model = Scripted(outline, {"inputs": ["jobs"], "by": ["city"]})
+    record = lakewright.ask("Jobs by city?", sources=jobs, tools="count", model=model)
+    assert ("Oakland", 2) in rows(record)
+
     record = lakewright.ask(
-        "List the job titles, and say whether each is about food.",
+        "Top wage?",
         sources=jobs,
-        planner=planner,
-        model=Scripted(*replies),
+        planner="cascade",
+        model=strong(use("outline", steps=[{"id": "top", "tool": "nl2sql", "intent": "Top wage"}])),
+        linker_model=Scripted("SELECT max(wage) FROM jobs;"),
     )
-    assert rows(record)[:2] == [("cook", True), ("nurse", False)]
-
-
-def test_a_judgement_that_a_small_model_leaves_to_sql_gets_its_own_step(jobs):
-    question = "List the job titles and say whether each is about food."
-    plan = steps({"tool": "nl2sql", "intent": question})
-    model = Scripted(plan, "SELECT title FROM jobs;", *["yes"] * 5)
-    assert rows(lakewright.ask(question, sources=jobs, model=model))[0] == ("cook", True)
-    assert (
-        model.prompts[1].endswith("List the job titles.")
-        and "Is this about food?" in model.prompts[2]
-    )
+    assert rows(record) == [(50,)]
