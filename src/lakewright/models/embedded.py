@@ -192,7 +192,9 @@ def _load(folder: Path) -> Any:
     scheduler = genai.SchedulerConfig()
     scheduler.enable_prefix_caching, scheduler.cache_size = True, _CACHE_GIGABYTES
     try:
-        return genai.ContinuousBatchingPipeline(folder, scheduler, "CPU")
+        # A thread that is pinned to a busy core holds up all the others.
+        unpinned = {"ENABLE_CPU_PINNING": False}
+        return genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", unpinned)
     except RuntimeError as error:
         message = f"The model in {folder} does not load: {error}. Delete that folder and run again."
         raise ModelError("model_unavailable", message) from None
