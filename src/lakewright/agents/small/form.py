@@ -23,6 +23,7 @@ NONE, SAME, EVERYTHING = "none", "same", "everything"
 CHART, PYTHON, NOTHING = "draw a chart", "use Python", "nothing"
 IMPOSSIBLE = ("delete at the source", "send a message", "change permissions", "alter the source")
 _MOST_OUTPUTS, _MOST_ITEMS, _MOST_WORDS = 8, 8, 300
+_SURELY = 0.6
 _PURPOSE = "read the request"
 
 
@@ -35,7 +36,7 @@ class Output:
     left_out: list[str] = field(default_factory=list)
     schema: str | None = None
     name: str | None = None  # None keeps each source table's own
-    change: str = ""  # the transformation, in the model's words
+    change: str = ""  # the user's words for the transformation
 
 
 @dataclass
@@ -87,9 +88,10 @@ class FormFiller:
         form.writes = {one.answer: one.certainty for one in self._list("write:", writable)}
         form.writes |= dict.fromkeys(self._given, 1.0)
         if form.writes:
-            self._outputs(form)
             self._loading(form)
         form.also = self._one("also:", [NOTHING, CHART, PYTHON, *IMPOSSIBLE]).answer
+        if form.writes and (form.also not in IMPOSSIBLE or len(self._brief.turns) > 1):
+            self._outputs(form)
         return form
 
     def _outputs(self, form: Form) -> None:
@@ -102,36 +104,56 @@ class FormFiller:
             output = Output(taken, into=next(iter(form.writes)))
             if EVERYTHING in taken:
                 output.left_out = [one.answer for one in self._list("except:", self._words)]
+            output.change = self._change(form)
             if len(form.writes) > 1:
                 output.into = self._one("into:", list(form.writes)).answer
             if self._has_tables(output.into):
-                schema = self._one("schema:", [NONE, *self._words]).answer
-                name = self._one("name:", [SAME, *self._words]).answer
-                output.schema = None if schema == NONE else schema
-                output.name = None if name == SAME else name
-            change = self._text("change:")
-            output.change = form.outputs[-1].change if change == SAME and form.outputs else change
+                self._name(output)
             if output in form.outputs:
                 return
             form.outputs.append(output)
             lacks_one = form.writes.keys() - {output.into for output in form.outputs}
-            if not lacks_one and self._peek(["take", "rows"]) == "rows":
+            if not lacks_one and self._peek(["take", "end"]) == "end":
                 return
 
+    def _change(self, form: Form) -> str:
+        options = [" no\n", " yes.", *([f" {SAME}\n"] if form.outputs else [])]
+        choice = self._unless_surely_no("change:", options, " yes.")
+        if choice == SAME:
+            return form.outputs[-1].change
+        if choice == "no":
+            return ""
+        words = self._line()
+        return words if self._brief.quotes(words) else self._brief.text
+
+    def _name(self, output: Output) -> None:
+        name = self._one("name:", [SAME, *self._dotted, *self._words]).answer
+        schema, _, name = name.rpartition(".")
+        if not schema and self._brief.has_schemas(output.into):
+            schema = self._one("schema:", [NONE, *self._words]).answer
+        output.schema = None if schema in ("", NONE) else schema
+        output.name = None if name in (SAME, "*") else name
+
     def _loading(self, form: Form) -> None:
-        rows = self._pick("rows:", [" all\n", " new by", " new\n"])
-        form.only_new = rows != "all"
-        if rows == "new by":
+        incremental = self._pick("incremental:", [" no\n", " yes, by", " yes\n"])
+        form.only_new = incremental != "no"
+        if incremental == "yes, by":
             form.cursors = [one.answer for one in self._list("", self._words, may_be_empty=False)]
-        mode = self._pick("mode:", [" replace\n", " append\n", " upsert on", " upsert\n"])
-        form.mode = "merge" if mode.startswith("upsert") else mode
-        if mode == "upsert on":
-            form.key = [one.answer for one in self._list("", self._words, may_be_empty=False)]
+        modes = ["append", "upsert"] if form.only_new else ["replace", "append", "upsert"]
+        form.mode = self._one("mode:", modes).answer.replace("upsert", "merge")
         if form.mode == "merge":
-            form.marks_deleted = (
-                self._one("vanished rows:", ["marked", "left alone"]).answer == "marked"
-            )
-        form.checks = [rule.strip() for rule in self._text("check:").split(";") if rule.strip()]
+            form.key = [one.answer for one in self._list("key:", self._words)]
+            form.marks_deleted = self._one("mark deleted:", ["yes", "no"]).answer == "yes"
+        if self._pick("check:", [" no\n", " yes."]) != "no":
+            form.checks = [rule.strip() for rule in self._line().split(";") if rule.strip()]
+
+    def _unless_surely_no(self, label: str, options: Sequence[str], otherwise: str) -> str:
+        """A wrong "no" would pass in silence. A wrong "yes" leads to a query, which is tried."""
+        choice = self._choose(label, options)
+        if choice.answer.strip() == "no" and choice.certainty < _SURELY:
+            self._filled = self._filled.removesuffix(choice.answer) + otherwise
+            return otherwise.strip()
+        return choice.answer.strip()
 
     def _has_tables(self, place: str) -> bool:
         return self._brief.holds(place) == "tables"
@@ -168,11 +190,10 @@ class FormFiller:
                 break
         return chosen
 
-    def _text(self, label: str) -> str:
-        self._filled += label
+    def _line(self) -> str:
         line = complete(self._chat, _PURPOSE, self._messages, self._filled)
         self._filled += f" {line}\n"
-        return "" if line.strip(".").casefold() == NONE else line
+        return line
 
 
 @cache

@@ -7,90 +7,99 @@ examples:
     form: |
       read: suppliers.csv
       write: conn:mart
-      take: suppliers.csv
-      schema: none
-      name: vendors
-      change: none
-      rows: all
+      incremental: no
       mode: replace
-      check: none
+      check: no
       also: nothing
+      take: suppliers.csv
+      change: no
+      name: vendors
+      schema: none
+      end
   - request: "loans und members aus conn:lib ins schema stage von conn:mart, nur neue oder geänderte zeilen (modified). gelöschte bitte markieren"
     form: |
       read: conn:lib
       write: conn:mart
-      take: loans, members
-      schema: stage
-      name: same
-      change: none
-      rows: new by modified
+      incremental: yes, by modified
       mode: upsert
-      vanished rows: marked
-      check: none
+      key: none
+      mark deleted: yes
+      check: no
       also: nothing
-  - request: "need the avg pages for each genre out of books.parquet -> out/genres.csv, and mail it to the team"
+      take: loans, members
+      change: no
+      name: same
+      schema: stage
+      end
+  - request: "avg pages for each genre out of books.parquet, put it in conn:bi as genre_pages and mail it to the team"
     form: |
       read: books.parquet
-      write: out/genres.csv
-      take: books.parquet
-      change: Give genre and the average pages for each genre.
-      rows: all
+      write: conn:bi
+      incremental: no
       mode: replace
-      check: none
+      check: no
       also: send a message
+      take: books.parquet
+      change: yes. avg pages for each genre
+      name: genre_pages
+      schema: none
+      end
   - request: "en scans/ llegan ficheros tipo s_01.csv, júntalos todos en la tabla scans de depot.sqlite. que falle si kg es mayor de 90"
     form: |
       read: scans/
       write: depot.sqlite
-      take: scans/
-      schema: none
-      name: scans
-      change: none
-      rows: all
+      incremental: no
       mode: replace
-      check: kg <= 90
+      check: yes. kg <= 90
       also: nothing
+      take: scans/
+      change: no
+      name: scans
+      end
   - request: "clicks in conn:web never change, so just add the new ones by click_no to logs.clicks in conn:bi"
     form: |
       read: conn:web
       write: conn:bi
-      take: clicks
-      schema: logs
-      name: clicks
-      change: none
-      rows: new by click_no
+      incremental: yes, by click_no
       mode: append
-      check: none
+      check: no
       also: nothing
+      take: clicks
+      change: no
+      name: logs.clicks
+      end
   - request: "conn:hr staff without wage and phone, only the Lyon office. goes to conn:bi (staff_safe) and also share/staff.parquet. reload it all, not by changed_at"
     form: |
       read: conn:hr
       write: conn:bi, share/staff.parquet
-      take: staff
-      into: conn:bi
-      schema: none
-      name: staff_safe
-      change: Keep the rows where office is Lyon, and drop the columns wage and phone.
-      take: staff
-      into: share/staff.parquet
-      change: same
-      rows: all
+      incremental: no
       mode: replace
-      check: none
+      check: no
       also: nothing
+      take: staff
+      change: yes. without wage and phone, only the Lyon office
+      into: conn:bi
+      name: staff_safe
+      schema: none
+      take: staff
+      change: same
+      into: share/staff.parquet
+      end
   - request: "upsert trees.xlsx blatt parks nach green.duckdb über tag, tabelle baeume. fehlende nicht als gelöscht markieren. tag muss eindeutig sein"
     form: |
       read: trees.xlsx
       write: green.duckdb
-      take: parks
-      schema: none
-      name: baeume
-      change: none
-      rows: all
-      mode: upsert on tag
-      vanished rows: left alone
-      check: unique tag
+      incremental: no
+      mode: upsert
+      key: tag
+      mark deleted: no
+      check: yes. unique tag
       also: nothing
+      take: parks
+      change: no
+      name: baeume
+      schema: none
+      end
   - request: "get rid of the old parcels in conn:post"
     form: |
       read: conn:post
@@ -100,53 +109,58 @@ examples:
     form: |
       read: cows.jsonl, feed.csv
       write: farm.duckdb
-      take: cows.jsonl
-      schema: none
-      name: herd
-      change: none
-      take: feed.csv
-      schema: none
-      name: rations
-      change: none
-      rows: all
+      incremental: no
       mode: replace
-      check: none
+      check: no
       also: nothing
+      take: cows.jsonl
+      change: no
+      name: herd
+      schema: none
+      take: feed.csv
+      change: no
+      name: rations
+      schema: none
+      end
   - request: "cruza visits de conn:vet con pets.csv para añadir species, resultado en visits_full de conn:bi. conn:vet_test no"
     form: |
       read: conn:vet, pets.csv
       write: conn:bi
-      take: visits, pets.csv
-      schema: none
-      name: visits_full
-      change: Give every column of visits, and species from pets.
-      rows: all
+      incremental: no
       mode: replace
-      check: none
+      check: no
       also: nothing
+      take: visits, pets.csv
+      change: yes. cruza visits de conn:vet con pets.csv para añadir species
+      name: visits_full
+      schema: none
+      end
   - request: "mirror everything in conn:erp except audit to conn:lakehouse, incremental on edited, key is uid"
     form: |
       read: conn:erp
       write: conn:lakehouse
+      incremental: yes, by edited
+      mode: upsert
+      key: uid
+      mark deleted: no
+      check: no
+      also: nothing
       take: everything
       except: audit
-      schema: none
+      change: no
       name: same
-      change: none
-      rows: new by edited
-      mode: upsert on uid
-      vanished rows: left alone
-      check: none
-      also: nothing
+      schema: none
+      end
   - request: "today.csv has todays readings only, add them to whats in the readings table of conn:bi"
     form: |
       read: today.csv
       write: conn:bi
-      take: today.csv
-      schema: none
-      name: readings
-      change: none
-      rows: all
+      incremental: no
       mode: append
-      check: none
+      check: no
       also: nothing
+      take: today.csv
+      change: no
+      name: readings
+      schema: none
+      end

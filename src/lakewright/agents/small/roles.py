@@ -24,6 +24,7 @@ from lakewright.engine.entries import Turn
 from lakewright.models.chat import Chat
 
 SURE = 0.75  # the certainty from which a decision is acted on without asking
+_LIKELY = 0.5
 _SPELLINGS = {
     "day first": {"date_order": "dmy"},
     "month first": {"date_order": "mdy"},
@@ -106,9 +107,9 @@ class RoleReader:
     def _is_sure(self, place: str, form: Form, has_rivals: bool) -> bool:
         if self.replies_to("confirm_destination", place):
             return True
-        if form.writes[place] < SURE:
+        if form.writes[place] < _LIKELY:
             return False
-        if not has_rivals:
+        if form.writes[place] >= SURE and not has_rivals:
             return True
         question = f"Should the result be written to {self._spelling(place)}?"
         about = f"Request: {self.brief.text}"
