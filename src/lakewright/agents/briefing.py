@@ -257,7 +257,9 @@ class Briefing:
                 for name in re.findall(r"(\w+Error):", error.message)
                 if hasattr(builtins, name)
             )
-            return f"The step failed on the data ({next(kinds, 'error')}). Its message is withheld."
+            return (
+                f"The step failed on the data ({next(kinds, error.code)}). Its message is withheld."
+            )
         kind = re.match(r"The query failed\. ([A-Za-z ]{1,30} Error)", error.message)
         return f"The query failed on a value ({kind[1] if kind else 'error'}), which is withheld."
 

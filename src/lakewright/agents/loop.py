@@ -20,6 +20,7 @@ from lakewright.models.protocol import Message, ToolCall, ToolSpec
 T = TypeVar("T")
 Arguments = TypeVar("Arguments", bound=BaseModel)
 
+FAILED = "Failed."  # how the result of a call that failed begins
 _NOT_THE_MODELS_FAULT = ("cancelled", "no_sandbox", "missing_extra")
 _FORGOTTEN = "(Left out to save room. Call the tool again if you need this.)"
 
@@ -95,11 +96,13 @@ class Loop:
                 names = ", ".join(spec.name for spec in specs)
                 history.append(Message("user", f"Reply only by calling tools: {names}."))
             errors = [one.error for one in seen if one.error]
-            failure = errors[0] if errors else failure
-            failures = failures + 1 if errors or not seen else 0
+            if seen and not errors:
+                failure, failures = None, 0
+                continue
+            failure, failures = errors[0] if errors else failure, failures + 1
             if failures == self.most_failures:
                 break
-        if failure and failures:
+        if failure:
             raise failure
         message = f"{self.chat.model.name} did not finish the job ({purpose})."
         fix = "Ask for less at once, or try a stronger model with --model."
@@ -119,7 +122,7 @@ class Loop:
         except LakewrightError as error:
             if ends_the_work(error):
                 raise
-            return Observation(f"Failed. {self.briefing.error(error)}", True, error)
+            return Observation(f"{FAILED} {self.briefing.error(error)}", True, error)
 
 
 def ends_the_work(error: LakewrightError) -> bool:

@@ -19,6 +19,7 @@ from lakewright.engine.entries import Turn
 DOCUMENTS = ("md", "pdf", "docx")
 PICTURES = ("png", "svg")
 _OTHER_EXTENSIONS = ("db", "xml", "avro", "orc", "txt", "arrow", "git")
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LONGEST_NAME = 4  # words, of a file's name that has spaces in it and no quotes around it
 
 
@@ -72,6 +73,8 @@ def _without_password(location: str) -> str:
 def _named(text: str, folder: Path, settings: Settings) -> list[Named]:
     connections = {name.lower(): name for name in settings.connections}
     found, position = [], 0
+    # Chinese, Japanese and Korean go on after a file's name with no space.
+    text = re.sub(rf"(\.(?:{_extensions()}))(?=[{_UNSPACED}])", r"\1 ", text, flags=re.I)
     for match in re.finditer(_syntax(), text, re.I):
         spelling, kind = match[0], match.lastgroup
         if kind == "word" and spelling.lower() in connections:
@@ -85,16 +88,34 @@ def _named(text: str, folder: Path, settings: Settings) -> list[Named]:
             position = match.end()
         elif kind != "glob" or spelling.endswith("/*") or PurePath(spelling).suffix[1:2].isalpha():
             spelling = _with_spaces(text[position : match.end()], spelling, folder)
-            path = _path(spelling, folder)
-            exists = os.path.exists(path) or any(glob.iglob(str(path), recursive=True))
-            found.append(Named(spelling, spelling, exists, is_cloned=kind == "cloned"))
+            for name in _readings(spelling, folder):
+                found.append(Named(name, name, _exists(name, folder), is_cloned=kind == "cloned"))
             position = match.end()
     return found
 
 
-def _syntax() -> str:
+def _readings(spelling: str, folder: Path) -> list[str]:
+    """Words of an unspaced script before a name may be a part of it or not. A file that exists
+    settles it; otherwise both names are offered."""
+    shorter = re.sub(rf"^[{_UNSPACED}]+(?=[A-Za-z])", "", spelling)
+    names = list(dict.fromkeys([spelling, shorter]))
+    return [name for name in names if _exists(name, folder)][:1] or names
+
+
+def _exists(location: str, folder: Path) -> bool:
+    path = _path(location, folder)
+    return os.path.exists(path) or any(glob.iglob(str(path), recursive=True))
+
+
+def _extensions() -> str:
     known = {*file_kinds(), *_OTHER_EXTENSIONS, *COMPRESSIONS, *DOCUMENTS, *PICTURES}
-    extension = "|".join(sorted(known, key=len, reverse=True))
+    return "|".join(sorted(known, key=len, reverse=True))
+
+
+def _syntax() -> str:
+    """In order: what follows `git clone`, a URL, git's scp form, a connection, a glob, a quoted
+    file, a file, a variable that holds a URL, a folder, and a word that may name something."""
+    extension = _extensions()
     forms = [
         r"(?P<cloned>(?<=git clone )[^\s\"`-]\S*[\w/])",
         r"[a-z][a-z0-9+]+://[^\s\"`]*[^\s\"'`.,;:!?)]",

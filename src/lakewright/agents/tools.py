@@ -15,6 +15,7 @@ from lakewright.agents.conversation import question
 from lakewright.agents.differences import against_the_first
 from lakewright.agents.loop import Observation, Tool, spec_of, tool
 from lakewright.agents.overview import Overview
+from lakewright.agents.placement import names_read
 from lakewright.agents.workspace import Workspace
 from lakewright.catalog.words import words
 from lakewright.core.errors import LakewrightError, Notice
@@ -99,8 +100,8 @@ class Toolbox:
     def for_readings(self) -> Tool:
         return tool("compare_readings", CompareReadings, self._compare)
 
-    def outcome(self, step_id: str, rows: Rows, keeps_grain: bool = False) -> Observation:
-        """What a step that has just been put gave, and what code notices about it."""
+    def outcome(self, step_id: str, rows: Rows, noticed: list[str] | None = None) -> Observation:
+        """What a step that has just been put gave, and what code notices, or has ``noticed``."""
         workspace = self.workspace
         step = workspace.steps[step_id]
         repeats_its_input = step.op in ("load", "check") and not workspace.reports[step_id].members
@@ -108,7 +109,7 @@ class Toolbox:
         lines = [f"It passed, with {rows.count:,} rows." if repeats_its_input else summary]
         warnings = workspace.reports[step_id].warnings
         lines += [f"Warning: {self.briefing.warning(warning)}" for warning in warnings]
-        noticed = self.noticed(step_id, rows, keeps_grain)
+        noticed = self.noticed(step_id, rows) if noticed is None else noticed
         lines += [f"Noticed: {text}." for text in noticed]
         query = workspace.queries.get(step_id)
         if query and noticed:
@@ -149,6 +150,9 @@ class Toolbox:
     def _probe(self, asked: Probe) -> Observation:
         rows = self._look(Sql(id="probe", query=asked.query))
         text = self.briefing.result(rows, _PROBE_CHARACTERS, _PROBE_ROWS)
+        tables = map(self.workspace.resolve, names_read(asked.query))
+        if any(map(self.workspace.is_partial, tables)):
+            text += "\nThis probe saw only the first rows of its source."
         return Observation(text, needs_a_look=True)
 
     def _read_documents(self, asked: ReadDocuments) -> Observation:
@@ -159,6 +163,8 @@ class Toolbox:
         return Observation(self.briefing.passages(rows), needs_a_look=True)
 
     def _compare(self, asked: CompareReadings) -> Observation:
+        if len({reading.meaning for reading in asked.readings}) < len(asked.readings):
+            raise LakewrightError("bad_reply", "Give each reading a `meaning` of its own.")
         results = {r.meaning: self._look(Sql(id="reading", query=r.query)) for r in asked.readings}
         require_one_reading(results, self.workspace)
         return Observation("They give the same rows, so take either.", needs_a_look=True)

@@ -145,13 +145,17 @@ def _ties_at_the_cut(tree: exp.Expression, inputs: Mapping[str, Rows]) -> Iterat
 
 def _joins(tree: exp.Expression, inputs: Mapping[str, Rows], keeps_grain: bool) -> Iterator[str]:
     """Each SELECT's rows are counted before and after each of its joins."""
-    left = _MOST_JOINS
-    for select in tree.find_all(exp.Select):
+    left, tree = _MOST_JOINS, tree.copy()
+    for select in list(tree.find_all(exp.Select)):
+        first = select.args["from_"].this if select.args.get("from_") else None
+        if first and first.args.get("joins"):  # where a query that starts with FROM has them
+            select.set("joins", [*first.args.pop("joins"), *(select.args.get("joins") or [])])
         joins = select.args.get("joins") or []
         left -= len(joins)
         if not joins or left < 0:
             continue
-        names = [part.this.alias_or_name.lower() for part in (select.args["from_"], *joins)]
+        parts = [part.this for part in (select.args["from_"], *joins)]
+        names = [part.alias_or_name.lower() for part in parts]
         with suppress(LakewrightError, SqlglotError):  # such as a subquery that cannot stand alone
             counts = [_count(tree, select, names[: n + 1], inputs) for n in range(len(names))]
             for n, join in enumerate(joins, 1):
@@ -162,7 +166,7 @@ def _joins(tree: exp.Expression, inputs: Mapping[str, Rows], keeps_grain: bool) 
                 is_inner = not join.side and join.kind in ("", "INNER")
                 if after < before and keeps_grain and is_inner and not _is_optional(select, tree):
                     yield f"{change}, leaving out those with no match"
-                elif after > before and _totals_repeat(select, names[:n]):
+                elif after > before and _totals_repeat(select, parts[:n], inputs):
                     yield f"{change}, so that earlier rows count more than once"
 
 
@@ -177,11 +181,14 @@ def _is_optional(select: exp.Select, tree: exp.Expression) -> bool:
     )
 
 
-def _totals_repeat(select: exp.Select, earlier: list[str]) -> bool:
+def _totals_repeat(select: exp.Select, earlier: list[exp.Expr], inputs: Mapping[str, Rows]) -> bool:
     """Going from parents to their children is no fault, unless the parents are then added up."""
     totals = [total for item in select.selects for total in item.find_all(exp.Sum, exp.Avg)]
     columns = (c for t in totals if not t.find(exp.Distinct) for c in t.find_all(exp.Column))
-    return any(column.table.lower() in earlier for column in columns)
+    aliases = {part.alias_or_name.lower() for part in earlier}
+    tables = [inputs[part.name.lower()] for part in earlier if part.name.lower() in inputs]
+    theirs = {name.lower() for rows in tables for name in rows.schema.names}
+    return any(c.table.lower() in aliases if c.table else c.name.lower() in theirs for c in columns)
 
 
 def _count(

@@ -21,6 +21,7 @@ from lakewright.api.plans import Running, admit, execute, listed, require_known_
 from lakewright.api.presenting import require_picture, save_chart
 from lakewright.core import secrets
 from lakewright.core.errors import UsageError
+from lakewright.core.locations import rebase
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
 from lakewright.engine.entries import Conversation
@@ -134,6 +135,9 @@ def _add_given(
         given.source(as_location(source, record.folder, name))
         record.warn([] if is_location(source) else [in_memory(name)])
     destinations = [to] if isinstance(to, str | os.PathLike) else to
-    given.to += [secrets.lift_url(os.fspath(location)) for location in destinations]
+    # The paths of a saved plan start at its own folder.
+    home = Path(talk.options["from"]).parent if "from" in talk.options else talk.folder
+    for location in (secrets.lift_url(os.fspath(location)) for location in destinations):
+        given.to.append(location if home == Path.cwd() else rebase(location, Path.cwd(), home))
     given.picture = os.fspath(chart) if chart else given.picture
     talk.given = given.model_dump(exclude_defaults=True)

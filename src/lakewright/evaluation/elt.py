@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
-from itertools import pairwise
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from lakewright.agents.loop import FAILED
 from lakewright.api.building import build
 from lakewright.api.clusters import compile
 from lakewright.api.looking import peek
@@ -27,10 +28,12 @@ from lakewright.engine.record import Record
 from lakewright.evaluation import measures
 from lakewright.evaluation.matching import wrong_columns
 from lakewright.evaluation.tasks import Score, Setup, attempted, require_known
+from lakewright.models.protocol import Exchange
 
 _ALL = ("examples", "tools")
 SETTINGS = {"default": _ALL, "examples": ("examples",), "plain": (), "asked": _ALL, "unasked": _ALL}
 _USUAL = "Take the usual choice, and say what you assumed."
+_GO_ON = "Build what you can of it, and go on without the rest."
 _MOST_QUESTIONS = 4
 _WAREHOUSE = "warehouse.duckdb"
 
@@ -131,7 +134,6 @@ def _score(task: Task, setting: str, setup: Setup) -> Score:
                 bool(record.plan)
                 and not attempted(partial(compile, record.as_plan(), folder / "p.yaml")).error
             )
-    purposes = pairwise(exchange.purpose for exchange in record.exchanges)
     return {
         "loaded": all(
             (t := written[s.table]) is not None and len(t) == s.rows for s in task.sources
@@ -140,12 +142,25 @@ def _score(task: Task, setting: str, setup: Setup) -> Score:
         "planned": record.plan is not None,
         "compiled": compiled,
         "ran": record.status == "succeeded",
-        "repairs": sum(a == b and a.startswith("write ") for a, b in purposes),
+        "repairs": _repairs(record.exchanges),
         "questions": len(record.conversation.turns) - 1 if record.conversation else 0,
         "seconds": record.seconds,
         "calls": record.usage.model_calls,
         "run_id": record.run_id,
     }
+
+
+def _repairs(exchanges: Sequence[Exchange]) -> int:
+    """The failed tool calls that a model was shown. With no tools, each further try at a table."""
+    count, last_purpose = 0, ""
+    for exchange in exchanges:
+        results = list(takewhile(lambda m: m.role == "tool", reversed(exchange.messages)))
+        if results:
+            count += sum(result.text.startswith(FAILED) for result in results)
+        elif exchange.purpose == last_purpose and exchange.purpose.startswith("write "):
+            count += 1
+        last_purpose = exchange.purpose
+    return count
 
 
 def _build(task: Task, setting: str, setup: Setup, folder: Path, yes: bool) -> Record:
@@ -177,13 +192,14 @@ def _build(task: Task, setting: str, setup: Setup, folder: Path, yes: bool) -> R
 
     def answer(question: Notice) -> str | None:
         asked.append(question)
-        meant = [
-            c for m in task.models if m.name == question.step for c in m.columns if c.description
-        ]
-        told = " ".join(
-            [task.note or "", *(f"{c.name} is: {c.description}." for c in meant)]
-        ).strip()
-        return None if len(asked) > _MOST_QUESTIONS else (setting == "asked" and told) or _USUAL
+        if len(asked) > _MOST_QUESTIONS:
+            return None
+        if question.code == "not_honoured":
+            return _GO_ON
+        meant = [m for m in task.models if m.name in f"{question.step} {question.message}"]
+        described = [c for m in meant or task.models for c in m.columns if c.description]
+        told = " ".join([task.note or "", *(f"{c.name} is: {c.description}." for c in described)])
+        return (setting == "asked" and told.strip()) or _USUAL
 
     request = "Load the source tables as they are, and build the tables of the specification."
     how: dict[str, Any] = {

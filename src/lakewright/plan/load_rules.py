@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from lakewright.connectors import connect, holds_tables, open_destination, target_table
 from lakewright.connectors.databases.publishing import STATE_TABLE
 from lakewright.connectors.files.picture import Picture
-from lakewright.core.locations import locate
+from lakewright.core import locations
+from lakewright.core.locations import Location, locate
 from lakewright.core.readonly import parse_query, tables_read
 from lakewright.operators.chart import Chart
 from lakewright.operators.extract import Extract
@@ -76,20 +77,15 @@ def writes_are_allowed(review: Review) -> None:
 
 def sources_survive(review: Review) -> None:
     """For a plan that a model wrote. Loading a table that it reads would delete or double rows."""
-    read = set()
+    read: list[tuple[Location, set[str]]] = []
     for step in review.plan.steps:
         for place in step.reads():
             with review.blaming(step):
-                read |= {
-                    (review.locate(place).url, table) for table in _tables(step, place, review)
-                }
+                read.append((review.locate(place), _tables(step, place, review)))
     for load in review.plan.loads:
         with review.blaming(load):
             location = review.locate(load.place)
-            is_database = holds_tables(open_destination(location))
-            table = plain_table(load.place.table or "*")
-            sources = [name for url, name in read if url == location.url]
-            if sources and (not is_database or any(_may_be(table, name) for name in sources)):
+            if any(_changes(load, location, source, tables) for source, tables in read):
                 message = (
                     f"It would change {load.place}, which the plan reads. Lakewright never deletes "
                     "or alters source data. Write the rows that should remain to a new table or "
@@ -98,19 +94,45 @@ def sources_survive(review: Review) -> None:
                 review.fault("destructive_request", load, message)
 
 
+def _changes(load: Load, location: Location, source: Location, tables: set[str]) -> bool:
+    """Whether a load changes what is read from a source, tonight or on a later night."""
+    if location.url != source.url:
+        return _is_among_the_files(location, source)
+    if not holds_tables(open_destination(location)):
+        return True
+    written = [load.place.table or "*"]
+    for own in load.overrides.values():
+        if own.table:
+            has_schema = load.schema_ and "." not in own.table
+            written.append(f"{load.schema_}.{own.table}" if has_schema else own.table)
+    return any(_may_be(plain_table(name), table) for name in written for table in tables)
+
+
+def _is_among_the_files(location: Location, source: Location) -> bool:
+    """Whether a file is inside a folder that is read, or fits a pattern that is."""
+    if source.kind not in ("folder", "s3"):
+        return False
+    if not locations.is_pattern(source.url):
+        return location.url.startswith(f"{source.url.rstrip('/')}/")
+    is_as_deep = "**" in source.url or location.url.count("/") == source.url.count("/")
+    return is_as_deep and fnmatchcase(location.url, source.url.replace("**/", "*"))
+
+
 def _tables(step: Step, place: Place, review: Review) -> set[str]:
     if isinstance(step, Sql):
         dialect = as_database(connect(review.locate(place)), step).dialect
         return set(map(plain_table, tables_read(parse_query(step.query, dialect))))
-    return {plain_table(place.table or "*")}
+    table = place.table or "*"
+    if is_pattern(place.table) and "." not in table:  # such a pattern fits in every schema
+        return {table.lower(), f"*.{table.lower()}"}
+    return {plain_table(table)}
 
 
 def _may_be(one: str, other: str) -> bool:
     """Whether two names or patterns, each in the default schema unless it names one, can meet."""
     (schema, _, name), (other_schema, _, other_name) = one.rpartition("."), other.rpartition(".")
-    return schema == other_schema and (
-        fnmatchcase(name, other_name) or fnmatchcase(other_name, name)
-    )
+    names_meet = fnmatchcase(name, other_name) or fnmatchcase(other_name, name)
+    return names_meet and fnmatchcase(schema, other_schema)
 
 
 def cursor_rows_reach_one_incremental_load(review: Review) -> None:

@@ -13,12 +13,14 @@ from lakewright.agents import verify
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.build import changes
 from lakewright.agents.build.copies import land_sources
-from lakewright.agents.build.draft import SETTINGS, Draft
+from lakewright.agents.build.draft import Draft
+from lakewright.agents.build.evidence import SETTINGS, Evidence
 from lakewright.agents.build.prompts import render
 from lakewright.agents.build.retrieval import nearest_examples, nearest_tools
 from lakewright.agents.build.roles import Brief, Roles, faults
 from lakewright.agents.loop import Finished, Loop, Observation, Tool, tool
 from lakewright.agents.tools import for_asking, for_operator, step_from
+from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.yaml import to_yaml
 from lakewright.models.chat import Chat
@@ -97,21 +99,21 @@ class ToolAuthor:
 
         briefing = Briefing(brief.settings.share)
         request = render("roles", brief=brief, said=briefing.conversation(brief.turns, blind=True))
+        prompt = Message("user", secrets.redact(request))  # a saved plan may spell a password out
         tools = [tool("assign_roles", Roles, assign, finishes=True)]
         loop = Loop(self.chat, briefing, tools, most_turns=4)
-        roles: Roles = loop.run("settle what is read and written", [Message("user", request)])
+        roles: Roles = loop.run("settle what is read and written", [prompt])
         return roles
 
     def write(self, draft: Draft, aids: Sequence[str]) -> None:
+        land_sources(draft)
         draft.resume()
-        if not draft.earlier:
-            land_sources(draft)
         loop = Loop(self.chat, draft.toolbox.briefing, _PlanTools(draft).all(), _MOST_TURNS, 6)
         loop.run("write the plan", self._prompt(draft, aids))
 
     def _prompt(self, draft: Draft, aids: Sequence[str]) -> list[Message]:
         brief, workspace, briefing = draft.brief, draft.workspace, draft.toolbox.briefing
-        steps = draft.plan().redacted()["steps"] if workspace.steps else []
+        so_far = draft.snapshot().draft
         failure = changes.failure(workspace, draft.plan()) if brief.saved else None
         system = render(
             "system",
@@ -125,7 +127,7 @@ class ToolAuthor:
             said=briefing.conversation(brief.turns),
             brief=brief,
             roles=draft.roles,
-            steps=to_yaml(steps).strip() if steps else "",
+            steps=to_yaml({"steps": so_far["steps"]}).strip() if so_far else "",
             params=draft.params,
             failure=failure and f"step '{failure.step}': {briefing.error(failure)}",
         )
@@ -170,13 +172,13 @@ class _PlanTools:
         return outcome
 
     def _edit(self, edit: EditStep) -> Observation:
-        steps = self.draft.workspace.steps
         self._require_steps([edit.id])
-        old = dump_step(steps[edit.id])
-        if old["op"] in SETTINGS and not self.draft.brief.saved:
-            old.pop("description", None)  # it spoke of the old settings
-            edit.because = self.draft.evidence.get(edit.id, {}) | edit.because
-        return self._put({**old, **edit.changes, "id": edit.id, "because": edit.because})
+        old = dump_step(self.draft.workspace.steps[edit.id])
+        # The description is put together again, and words count only for a setting that stays.
+        given = self.draft.evidence.get(edit.id, Evidence(description=old.get("description")))
+        kept = {key: words for key, words in given.because.items() if key not in edit.changes}
+        new = old | {"description": given.description} | edit.changes
+        return self._put(new | {"id": edit.id, "because": kept | edit.because})
 
     def _remove(self, asked: RemoveSteps) -> Observation:
         self._require_steps(asked.ids)
@@ -203,10 +205,11 @@ class _PlanTools:
         draft.unmet = {words: reason for words, reason in unmet.items() if reason}
         if draft.unmet:
             return Finished(None)
-        unwritten = [f"{name} {write.place}".strip() for write, name in draft.unwritten()]
+        plan = draft.plan()
+        left = draft.guard.unwritten(draft.rehearse())
+        unwritten = [f"{name} {write.place}".strip() for write, name in left]
         if unwritten:
             raise LakewrightError("not_finished", f"No load writes: {'; '.join(unwritten)}.")
-        plan = draft.plan()
         for name in (name for entry in given.values() for name in entry.steps):
             if not plan.gives(name):
                 message = f"'{name}' is not in the plan: no load, check or chart stands on it."

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Protocol
 
 from lakewright.agents.build import changes
-from lakewright.agents.build.draft import Draft
-from lakewright.agents.build.guard import Guard, Target
+from lakewright.agents.build.consent import require_consent
+from lakewright.agents.build.draft import Draft, Snapshot
+from lakewright.agents.build.guard import Guard
 from lakewright.agents.build.roles import Brief, Roles, faults, not_honoured, settled
 from lakewright.agents.build.sources import open_sources, require_destinations
-from lakewright.agents.conversation import question
 from lakewright.agents.lake import Lake
 from lakewright.agents.overview import Overview
 from lakewright.agents.tools import Toolbox
 from lakewright.agents.workspace import Extent, Workspace
 from lakewright.catalog.catalog import Catalog
+from lakewright.catalog.folders import files_in
 from lakewright.catalog.retrieval import Retriever
-from lakewright.connectors import open_destination, target_table
 from lakewright.core import secrets
 from lakewright.core.errors import ModelError, Notice
 from lakewright.core.locations import stem_of
@@ -29,10 +29,12 @@ from lakewright.core.progress import silent
 from lakewright.core.rows import Rows
 from lakewright.engine.audit import Audit
 from lakewright.engine.job import Run
+from lakewright.operators.load import Load
 from lakewright.plan.plan import Plan
 
 AIDS = ("examples", "tools")
 _TRIAL_SECONDS = 30
+_LISTED_FILES = 12
 
 
 class Author(Protocol):
@@ -62,36 +64,28 @@ class Builder:
     aids: Sequence[str] = AIDS
     draft: Draft | None = None  # as far as the last round got
 
-    def propose(self, brief: Brief, earlier: Plan | None) -> Proposal:
+    def propose(self, brief: Brief, earlier: Snapshot) -> Proposal:
         self.draft = None
-        roles = self._roles(brief)
-        self.draft = draft = self._start(roles, brief, earlier)
-        before = changes.tables_before(brief.saved, draft.workspace) if brief.saved else {}
-        self.author.write(draft, self.aids)
-        for write, name in draft.unwritten() if not draft.unmet else ():
-            where = f"{name} in {write.place}" if name else write.place
-            draft.unmet[write.because or write.place] = f"No step writes {where}."
-        if draft.unmet:
-            raise not_honoured(draft.unmet)
-        overwrites = self._require_consent(draft.rehearse(), brief)
-        plan = draft.plan()
-        return Proposal(plan, draft, _warnings(plan, draft), overwrites, before)
-
-    def _roles(self, brief: Brief) -> Roles:
         roles = self.author.assign_roles(brief)
         for fault in faults(roles, brief):
             raise ModelError("bad_reply", f"{fault} Try a stronger model with --model.")
-        roles = settled(roles, brief)
-        spec = brief.spec
-        if spec.targets or spec.load_sources:
-            for write in (w for w in roles.writes if w.place == spec.destination or not w.tables):
-                names = [target.name for target in spec.targets]
-                names += ["*"] if spec.load_sources else []
-                listed = {name.rpartition(".")[2].lower() for name in write.tables}
-                write.tables += [name for name in names if name.lower() not in listed]
-        return roles
+        self.draft = draft = self._start(settled(roles, brief), brief, earlier)
+        before = changes.tables_before(brief.saved, draft.workspace) if brief.saved else {}
+        written_before = changes.places_written(brief.saved, draft.workspace) if brief.saved else []
 
-    def _start(self, roles: Roles, brief: Brief, earlier: Plan | None) -> Draft:
+        self.author.write(draft, self.aids)
+        if draft.unmet:
+            raise not_honoured(draft.unmet)
+        has_loads = any(isinstance(step, Load) for step in draft.steps())
+        targets = draft.rehearse() if has_loads or brief.saved else []
+        for write, name in draft.guard.unwritten(targets):
+            where = f"{name} in {write.place}" if name else write.place
+            raise not_honoured({write.because or write.place: f"No step writes {where}."})
+        overwrites = self.run.overwrite or require_consent(targets, brief, written_before)
+        plan = draft.plan()
+        return Proposal(plan, draft, _warnings(plan, draft), overwrites, before)
+
+    def _start(self, roles: Roles, brief: Brief, earlier: Snapshot) -> Draft:
         run, settings = self._trial_run(roles, brief), brief.settings
         progress, folder = self.run.progress, Path(tempfile.mkdtemp(dir=self.scratch))
         reads = [*(s.location for s in brief.spec.sources), *(read.place for read in roles.reads)]
@@ -103,18 +97,13 @@ class Builder:
         )
         origins = open_sources(roles, brief, Catalog(settings, progress))
         require_destinations(roles, brief)
-        lake = Lake(origins, brief.folder, settings, folder, progress)
-        described = {name.lower(): columns for name, columns in brief.spec.described.items()}
-        for entry in lake.entries.values():
-            columns = described.get(entry.table.lower(), [])
-            entry.described.update(
-                {c.name.lower(): c.description for c in columns if c.description}
-            )
+        lake = Lake(origins, brief.folder, settings, folder, progress, in_place=False)
+        _describe_sources(lake, brief)
         is_new = brief.saved is None
         extent = Extent(first_rows=is_new, few_calls=is_new)
         workspace = Workspace(lake, run, folder / "steps", extent)
         topic = " ".join([brief.text, *(f"{t.name} {t.instruction}" for t in brief.spec.targets)])
-        overview = Overview(topic, lake, Retriever(settings, progress), in_place=False)
+        overview = Overview(topic, lake, Retriever(settings, progress))
         return Draft(Toolbox(workspace, overview), Guard(roles, brief, origins, workspace), earlier)
 
     def _trial_run(self, roles: Roles, brief: Brief) -> Run:
@@ -133,33 +122,20 @@ class Builder:
         name = run.plan_name or f"{label}_{digest(brief.text)}"
         return replace(run, plan_name=name, settings=settings)
 
-    def _require_consent(self, targets: Sequence[Target], brief: Brief) -> bool:
-        """Whether a table that exists is to be replaced or merged into, as the user has agreed."""
-        agreed, open_points = False, []
-        for target in targets:
-            load, write = target.load, target.write
-            at = replace(self.run, folder=brief.folder).locate(load.place)
-            if not (write and open_destination(at).exists(target_table(at, load.place.table))):
-                continue
-            if load.mode == "append" and write.if_it_exists != "ask":
-                continue
-            if write.if_it_exists == "overwrite" and brief.was_asked(
-                "existing_target", str(load.place)
-            ):
-                agreed = True
-            elif not (self.run.overwrite or _wrote_it(brief.saved, target)):
-                open_points.append(str(load.place))
-        if open_points:
-            message = (
-                "Something is there already. What should I do: replace, append, merge by a column, "
-                f"or use another name?\n\nThis exists: {'; '.join(open_points)}."
+
+def _describe_sources(lake: Lake, brief: Brief) -> None:
+    """Add the specification's descriptions, and say which files a folder's one table is made of."""
+    described = {name.lower(): columns for name, columns in brief.spec.described.items()}
+    for entry in lake.entries.values():
+        columns = described.get(entry.table.lower(), [])
+        entry.described.update({c.name.lower(): c.description for c in columns if c.description})
+        files = files_in(entry.source, brief.folder, brief.settings)
+        if len(files) > 1 and "format" not in entry.options:
+            entry.described.setdefault(
+                "",
+                f"The rows of {len(files)} files with the same columns. If they are different "
+                f"tables, extract each by its path: {', '.join(files[:_LISTED_FILES])}",
             )
-            raise question("existing_target", message, "; ".join(open_points))
-        return agreed
-
-
-def _wrote_it(saved: Plan | None, target: Target) -> bool:
-    return saved is not None and any(load.place == target.load.place for load in saved.loads)
 
 
 def _warnings(plan: Plan, draft: Draft) -> list[Notice]:

@@ -23,6 +23,13 @@ def tables_before(saved: Plan, workspace: Workspace) -> dict[str, Rows]:
     return found
 
 
+def places_written(saved: Plan, workspace: Workspace) -> list[str]:
+    """Where the plan's loads go and, of those that have been tried, each of their many tables."""
+    reports = [workspace.reports[load.id] for load in saved.loads if load.id in workspace.reports]
+    staged = [one.place for report in reports for one in report.staged]
+    return [str(place) for place in (*(load.place for load in saved.loads), *staged)]
+
+
 def failure(workspace: Workspace, plan: Plan) -> LakewrightError | None:
     try:
         workspace.rehearse(plan)
@@ -75,6 +82,10 @@ def consequences(old: Plan, new: Plan) -> Iterator[Notice]:
                 f"them again, run the plan with --full-refresh {load.id}."
             )
             yield Notice("history_unchanged", load.id, message)
+    growing = [load.place for load in old.loads if load.mode != "replace"]
+    for load in (load for load in new.loads if load.mode == "replace" and load.place in growing):
+        message = f"{load.place} will be replaced, and lose any row that its source no longer has."
+        yield Notice("history_replaced", load.id, message)
     for load in (load for load in old.loads if not new.gives(load.id)):
         yield Notice("table_left", load.id, f"{load.place} stays, and is no longer updated.")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lakewright.agents.build import changes
 from lakewright.agents.build.builder import Builder, Proposal
+from lakewright.agents.build.draft import Snapshot
 from lakewright.agents.build.roles import Brief
 from lakewright.agents.build.spec import Spec
 from lakewright.agents.conversation import Dialogue
@@ -68,17 +69,15 @@ class Build:
     def _round(self) -> Proposal:
         spec, settings = Spec.model_validate(self.talk.given), self.builder.run.settings
         brief = Brief(self.talk.turns, spec, self._folder, settings, self._saved)
-        kept = self.talk.spec.get("draft")
         try:
-            return self.builder.propose(brief, kept and Plan.from_dict(kept, self._folder))
+            return self.builder.propose(brief, Snapshot.model_validate(self.talk.spec))
         except LakewrightError as error:
             if error.status == "failed" and not self._saved:
                 self._keep_finished_tables(error)
             raise
         finally:
-            with suppress(LakewrightError):  # it has no step yet
-                if self.builder.draft:
-                    self.talk.spec["draft"] = self.builder.draft.plan().redacted()
+            if self.builder.draft:
+                self.talk.spec = self.builder.draft.snapshot().model_dump(exclude_defaults=True)
 
     def _keep_finished_tables(self, error: LakewrightError) -> None:
         with suppress(LakewrightError):
@@ -103,7 +102,7 @@ class Build:
                 ),
                 tables=changes.differences(self._saved, plan, proposal.before, workspace),
             )
-            proposal.plan = plan.moved_to(self._file.parent)
+            proposal.plan = self._moved(plan)
             return
         record.previews, record.chart = {}, None
         for step in plan.steps:
@@ -118,7 +117,13 @@ class Build:
         """The saved plan's text with only the changed keys rewritten."""
         assert self._saved and self._origin and self._file
         is_renamed = self._file.stem != self._origin.stem
-        return edited(self._saved_text, self._saved, plan.moved_to(self._file.parent), is_renamed)
+        return edited(self._saved_text, self._saved, self._moved(plan), is_renamed)
+
+    def _moved(self, plan: Plan) -> Plan:
+        """A plan that stays in its folder keeps its paths as they are spelt."""
+        assert self._file
+        stays = self._file.parent.resolve() == plan.folder.resolve()
+        return plan if stays else plan.moved_to(self._file.parent)
 
     def _save(self, plan: Plan) -> None:
         if self._file is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lakewright.agents.build.draft import Draft
+from lakewright.core.names import identifier
 from lakewright.operators.load import Load
 
 
@@ -14,8 +15,12 @@ def land_sources(draft: Draft) -> None:
         return
     write, taken = writes[0], {target.name.lower() for target in spec.targets}
     pattern = next(name for name in write.tables if "*" in name)
+    left_out = {name.rpartition(".")[2].lower() for name in write.except_tables}
     for entry in workspace.lake.entries.values():
         own = entry.table.rpartition(".")[2] if entry.dialect else entry.table
+        if own.lower() in left_out:
+            continue
+        own = identifier(own) if "." in own else own
         table = pattern.replace("*", own)
         if table.lower() in taken:
             table = f"raw_{own}"

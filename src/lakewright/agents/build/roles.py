@@ -6,6 +6,7 @@ in the data can move a write or add one.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,12 +23,13 @@ from lakewright.connectors import holds_tables, open_destination
 from lakewright.connectors.filesets import is_prefix
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, NeedsInput
-from lakewright.core.locations import locate
+from lakewright.core.locations import locate, stem_of
 from lakewright.core.settings import Settings
 from lakewright.engine.entries import Turn
 from lakewright.plan.plan import Plan
 
 NewKind = Literal["csv", "tsv", "parquet", "json", "jsonl", "xlsx", "sqlite", "duckdb", "s3"]
+_EXISTENCE = {True: "exists", False: "does not exist", None: "named"}
 
 
 class Read(BaseModel):
@@ -49,7 +51,11 @@ class Write(BaseModel):
         "each source table that is copied: `*`, `raw.*`, `stg_*`, `*.parquet`. Empty for a place "
         "that is one file, and for files that are moved as they are.",
     )
-    except_tables: list[str] = Field(default=[], description="source tables named as not for a *")
+    except_tables: list[str] = Field(
+        default=[],
+        description="source tables named as not for a *, and tables of the specification that "
+        "the user has since agreed to go without",
+    )
     options: dict[str, Any] = {}
     because: str = Field(default="", description="the user's exact words that send data there")
     sure: bool = Field(default=True, description="false if the words leave this write in doubt")
@@ -96,10 +102,7 @@ class Brief:
     def known(self) -> dict[str, str]:
         """Every place that may be given a role, and what there is to say of it."""
         notes = {f"conn:{name}": "a connection, not named" for name in self.settings.connections}
-        for place in self.places:
-            notes[place.location] = {True: "exists", False: "does not exist", None: "named"}[
-                place.exists
-            ]
+        notes |= {place.location: _EXISTENCE[place.exists] for place in self.places}
         notes |= {source.location: "given as a source" for source in self.spec.sources}
         notes |= dict.fromkeys(self.saved_places, "the saved plan uses it")
         return notes | dict.fromkeys(self.spec.destinations, "given as a destination")
@@ -120,10 +123,27 @@ class Brief:
                 return "tables"
         return "one table"
 
+    def has_schemas(self, location: str) -> bool:
+        with suppress(LakewrightError):
+            at = locate(location, self.folder, self.settings, lenient=True)
+            return bool(getattr(open_destination(at), "has_schemas", False))
+        return False
+
     def quotes(self, words: str) -> bool:
         """Whether the user wrote these words, whatever their case and spacing."""
-        flat = " ".join(words.casefold().split()).strip(" .,;\"'")
-        return bool(flat) and flat in " ".join(self.text.casefold().split())
+        flat = _flat(words).strip(" .,;\"'")
+        return bool(flat) and flat in self._written
+
+    def names(self, name: str) -> bool:
+        """Whether the user wrote this name whole, and not just as a part of a longer one."""
+        whole = rf"(?<!\w){re.escape(_flat(name))}(?!\w)"
+        return bool(name) and re.search(whole, self._written, re.ASCII) is not None
+
+    @cached_property
+    def _written(self) -> str:
+        """The turns, and what the specification says of its tables."""
+        tables = [f"{target.name}: {target.instruction}" for target in self.spec.targets]
+        return _flat(" ".join([self.text, self.spec.file_notes, *tables]))
 
     def was_asked(self, code: str, subject: str) -> bool:
         questions = (turn.question for turn in self.turns if turn.question)
@@ -136,19 +156,20 @@ def faults(roles: Roles, brief: Brief) -> Iterator[str]:
     for use in uses:
         if isinstance(use, Write) and use.kind:
             is_name = use.place.replace("-", "_").isidentifier() or use.place.isalnum()
-            if not (is_name and brief.quotes(use.place)):
+            if not (is_name and brief.names(use.place)):
                 yield f"With `kind`, give the user's bare name for it. They gave no '{use.place}'."
         elif use.place not in brief.known:
             yield f"'{use.place}' is not one of the listed places."
         for name in secrets.REFERENCE.findall(str(use.options)):
-            if name not in brief.text:
+            if not brief.names(name):
                 yield f"The user named no variable {name}."
     for write in roles.writes:
         holds = brief.holds(location_of(write))
-        if holds == "tables" and not write.tables:
+        if holds == "tables" and not (write.tables or _specified_tables(brief.spec)):
             yield f"List the `tables` to be written in {write.place}."
         for name in write.tables:
-            if "${" in name or (holds == "files" and (".." in name or name.startswith("/"))):
+            leaves_folder = holds == "files" and (".." in name or name.startswith("/"))
+            if leaves_folder or "${" in name:
                 yield f"'{name}' cannot name a table or a file."
     quoted = [*roles.requirements, *roles.impossible, *(write.because for write in roles.writes)]
     for words in filter(None, quoted):
@@ -174,21 +195,24 @@ def settled(roles: Roles, brief: Brief) -> Roles:
         message = f"Which data should I read? Give a path or a URL{_or_a_connection(brief)}."
         raise question("missing_source", message)
     roles = roles.model_copy(deep=True)
+    destinations = _given_destinations(roles, brief)
     for write in roles.writes:
-        if _is_in_doubt(write, brief):
+        if _is_in_doubt(write, brief, destinations):
             tables = f" ({', '.join(write.tables)})" if _are_the_users(write.tables, brief) else ""
             message = f"Should I write to {location_of(write)}{tables}? If not, say where."
             raise question("confirm_destination", message, location_of(write))
         write.place, write.kind = location_of(write), None
-    for location in brief.spec.destinations:
+    for location in destinations:
         if location not in (write.place for write in roles.writes):
-            roles.writes.append(Write(place=location))
+            takes_copies = brief.holds(location) == "tables" and not _specified_tables(brief.spec)
+            roles.writes.append(Write(place=location, tables=["*"] if takes_copies else []))
     if not (roles.writes or brief.saved):
         message = (
-            "Where should the result go? Name a file such as result.parquet, a bucket, or a "
-            f"database and a table{_or_a_connection(brief)}."
+            "Where should the result go? Name a file such as result.parquet or chart.png, a bucket, "
+            f"or a database and a table{_or_a_connection(brief)}."
         )
         raise question("missing_destination", message)
+    _add_specified_tables(roles, brief)
     uses: list[Read | Write] = [*roles.reads, *roles.writes]
     for use in uses:
         use.place = with_password(use.place, brief.turns, brief.places)
@@ -202,21 +226,62 @@ def not_honoured(reasons: dict[str, str]) -> NeedsInput:
     return question("not_honoured", "\n".join([opening, "", *dict.fromkeys(reasons.values())]))
 
 
-def _is_in_doubt(write: Write, brief: Brief) -> bool:
-    """Beside a destination that is beyond doubt, any other one is in doubt."""
+def _given_destinations(roles: Roles, brief: Brief) -> list[str]:
+    """Those given beside the request, less any that an answer has put another in the place of."""
+    listed = {location_of(write) for write in roles.writes}
+    has_another = bool(listed - set(brief.spec.destinations))
+
+    def is_replaced(location: str) -> bool:
+        codes = ("destination_failed", "existing_target")
+        was_questioned = any(brief.was_asked(code, location) for code in codes)
+        return was_questioned and has_another and location not in listed
+
+    return [location for location in brief.spec.destinations if not is_replaced(location)]
+
+
+def _is_in_doubt(write: Write, brief: Brief, destinations: Sequence[str]) -> bool:
+    """Beside a destination of --to, any other one is in doubt."""
     location = location_of(write)
-    if location in brief.spec.destinations:
+    if location in destinations:
         return False
     if not write.sure:
         return True
     if brief.was_asked("confirm_destination", location):
         return False
     is_named = write.kind or location in [*(p.location for p in brief.places), *brief.saved_places]
-    return bool(brief.spec.to) or not (is_named and write.because)
+    has_rival = any(given in destinations for given in brief.spec.to)
+    return has_rival or not (is_named and write.because)
+
+
+def _specified_tables(spec: Spec) -> list[str]:
+    names = [target.name for target in spec.targets]
+    return [*names, "*"] if spec.load_sources else names
+
+
+def _add_specified_tables(roles: Roles, brief: Brief) -> None:
+    """Each is a write, and a requirement that its author may report as unmet."""
+    spec = brief.spec
+    may_go_without = any(t.question and t.question.code == "not_honoured" for t in brief.turns)
+    dropped = {name for w in roles.writes for name in w.except_tables} if may_go_without else set()
+    wanted = [name for name in _specified_tables(spec) if name not in dropped]
+    for write in roles.writes:
+        if write.place == spec.destination or not write.tables:
+            listed = {_bare(name, brief.holds(write.place)) for name in write.tables}
+            write.tables += [name for name in wanted if name.lower() not in listed]
+    roles.requirements += [name for name in wanted if name not in ("*", *roles.requirements)]
+
+
+def _bare(name: str, holds: str) -> str:
+    """A file's name without its extension, or a table's without its schema."""
+    return (stem_of(name) if holds == "files" else name.rpartition(".")[2]).lower()
+
+
+def _flat(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def _are_the_users(names: Sequence[str], brief: Brief) -> bool:
-    return bool(names) and all(map(brief.quotes, names))
+    return bool(names) and all(map(brief.names, names))
 
 
 def _or_a_connection(brief: Brief) -> str:

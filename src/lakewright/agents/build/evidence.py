@@ -1,0 +1,57 @@
+"""Why a step is set as it is: the user's words for each setting, or else "Assumed"."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from pydantic import BaseModel
+
+from lakewright.agents.build.roles import Brief
+from lakewright.operators.load import Load
+from lakewright.operators.step import Step
+from lakewright.plan.plan import dump_step
+
+# The keys that decide which rows arrive, and where. Each needs the user's words, or is assumed.
+SETTINGS = {
+    "extract": ("exclude", "cursor", "lookback", "limit", "overrides"),
+    "load": ("schema", "table", "mode", "key", "mark_deleted", "allow_empty", "overrides"),
+    "check": ("unique", "not_null", "expect", "min_rows", "max_rows"),
+}
+
+
+class Evidence(BaseModel):
+    """What a step's author gave with it."""
+
+    description: str | None = None
+    because: dict[str, str] = {}  # the user's words, by setting
+
+
+def described(
+    step: Step, evidence: Evidence, brief: Brief, source_tables: Collection[str]
+) -> str | None:
+    """The author's description, then what the user asked for, then what is assumed."""
+    given = dump_step(step)
+    if isinstance(step, Load):
+        given["mode"] = step.mode  # even the default is a choice
+    asked: dict[str, list[str]] = {}
+    assumed = []
+    for key in SETTINGS.get(step.op, ()):
+        if key not in given:
+            continue
+        value, words = given[key], evidence.because.get(key, "").strip()
+        setting = f"{key} {', '.join(value) if isinstance(value, list | dict) else value}"
+        if brief.quotes(words):
+            asked.setdefault(words, []).append(setting)
+        elif key not in ("table", "schema") or not _is_given_name(value, brief, source_tables):
+            assumed.append(setting)
+    sentences = [evidence.description] if evidence.description else []
+    sentences += [f'{"; ".join(settings)}, for "{words}".' for words, settings in asked.items()]
+    if assumed:
+        sentences.append(f"Assumed: {'; '.join(assumed)}.")
+    return " ".join(sentences) or None
+
+
+def _is_given_name(name: str, brief: Brief, source_tables: Collection[str]) -> bool:
+    """Whether each part of a name is the user's or a source table's own."""
+    parts = name.split(".")
+    return all(part == "*" or part in source_tables or brief.names(part) for part in parts)
