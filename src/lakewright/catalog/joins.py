@@ -105,13 +105,14 @@ class Joins:
     def _by_names(self, one: Table, other: Table) -> list[_Guess]:
         """The likeliest pairs of columns between two tables."""
         both_declare = bool(one.profile.keys.foreign and other.profile.keys.foreign)
+        own_keys = {table.id: own_key(table) for table in (one, other)}
         found = []
         for a, b in product(one.profile.columns, other.profile.columns):
             if {a.family, b.family} <= {"text", "number"}:
                 guess = max(
                     _Guess(_likeness(b, a, one, both_declare), other, b, one, a),
                     _Guess(_likeness(a, b, other, both_declare), one, a, other, b),
-                    key=lambda guess: (guess.likeness, guess.key is own_key(guess.parent)),
+                    key=lambda guess: (guess.likeness, guess.key is own_keys[guess.parent.id]),
                 )
                 if guess.likeness and self._overlap(guess):
                     found.append(guess)

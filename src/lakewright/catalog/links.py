@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from lakewright.catalog.catalog import TableProfile
 from lakewright.catalog.profile import profile_columns
 from lakewright.catalog.words import STOP_WORDS
 from lakewright.connectors.protocol import Keys
 from lakewright.core import duck
-from lakewright.core.names import quote
 from lakewright.core.rows import Rows
 from lakewright.core.types import family
 
@@ -41,20 +43,21 @@ class Table:
 def named_values(table: Table, text: str) -> dict[str, list[str]]:
     """Each value that stands in ``text`` as whole words, and the columns that hold it."""
     found: dict[str, list[str]] = {}
-    flat = re.sub(r"[\s_-]+", " ", text.lower())
-    with duck.confined() as connection:
-        duck.register(connection, "t", table.rows)
-        for column, kind in zip(table.columns, table.rows.schema.types, strict=True):
-            if family(kind) == "text":
-                plain = f"translate(lower(trim({quote(column)})), '_-', '  ')"
-                sql = (
-                    f"select distinct {quote(column)} from t where contains(?, {plain}) order by 1"
-                )
-                for (value,) in connection.execute(sql, [flat]).fetchall():
-                    if _stands_in(value.strip(), text):
-                        found.setdefault(value, []).append(column)
+    flat = _flattened(text)
+    for column, cells in zip(table.columns, table.rows.to_arrow().columns, strict=True):
+        if family(cells.type) == "text":
+            values = cells.unique().cast(pa.string()).drop_null()
+            lengths = pc.utf8_length(pc.utf8_trim_whitespace(values))
+            values = values.filter(pc.less_equal(lengths, len(text)))
+            for value in sorted(v for v in values.to_pylist() if _flattened(v) in flat):
+                if _stands_in(value.strip(), text):
+                    found.setdefault(value, []).append(column)
     longest = (v for v in found if not any(v.lower() in o.lower() != v.lower() for o in found))
     return {value: found[value] for value in longest}
+
+
+def _flattened(text: str) -> str:
+    return " ".join(text.lower().replace("_", " ").replace("-", " ").split())
 
 
 def _stands_in(value: str, text: str) -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
+_LONGEST_NAME = 64
 STOP_WORDS = frozenset(
     """a an the and or of to in into on at as by for from with is are was were be been it its this
     that these those them they their there then than i we you me my our us your can could would will
@@ -18,8 +19,15 @@ STOP_WORDS = frozenset(
 
 def words(text: str) -> list[str]:
     """Lower-case singular words. ``orderItems``, ``order_items`` and "order item" are alike."""
+    return list(_words_of_name(text) if len(text) <= _LONGEST_NAME else _words(text))
+
+
+def _words(text: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z]|ID\b)|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", text)
     return [singular(word) for word in re.findall(r"[^\W_]+", spaced.lower())]
+
+
+_words_of_name = lru_cache(maxsize=20_000)(_words)  # each is compared with every other
 
 
 def singular(word: str) -> str:
@@ -65,28 +73,6 @@ def mentions(names: Sequence[str], text: Sequence[str]) -> dict[str, list[range]
         n: [s for s in places if not any(set(s) < o for o in every)] for n, places in found.items()
     }
     return {name: places for name, places in kept.items() if places}
-
-
-def near(name: str, known: Iterable[str]) -> str | None:
-    """The one name that this must mean. ``q1_sales`` is never taken for ``q2_sales``."""
-    known = list(known)
-
-    def plain(text: str) -> str:
-        return "".join(words(text))
-
-    def is_slip(other: str) -> bool:
-        is_close = difflib.SequenceMatcher(None, plain(name), plain(other)).ratio() >= 0.88
-        same_start = plain(name)[:2] == plain(other)[:2]  # unpaid and paid, min and max
-        return is_close and same_start and re.findall(r"\d+", name) == re.findall(r"\d+", other)
-
-    tests: tuple[Callable[[str], bool], ...] = (
-        lambda other: other == name,
-        lambda other: other.lower() == name.lower(),
-        lambda other: plain(other) == plain(name),
-        is_slip,
-    )
-    found = next(filter(None, (set(filter(test, known)) for test in tests)), set())
-    return found.pop() if len(found) == 1 else None
 
 
 def rank(query: Sequence[str], documents: Sequence[Sequence[str]]) -> list[tuple[int, float]]:

@@ -124,22 +124,22 @@ def test_a_model_that_keeps_asking_is_stopped(jobs):
 
 
 def test_a_small_model_declines_only_where_the_data_agrees(jobs):
-    error = failure(lakewright.ask, "Why is the sky blue?", sources=jobs, model=Scripted("general"))
+    error = failure(lakewright.ask, "Why is the sky blue?", sources=jobs, model=Scripted("NONE"))
     assert error.status == "unanswerable"
-    model = Scripted("general", "SELECT wage FROM jobs WHERE title = 'cook';")
+    model = Scripted("NONE", "SELECT wage FROM jobs WHERE title = 'cook';")
     record = lakewright.ask("What is the wage of a cook?", sources=jobs, model=model)
     assert rows(record) == [(10,)]
 
-    model = Scripted("query", *["SELECT avg(pension) FROM jobs;"] * 2)
+    model = Scripted("SELECT", *["SELECT avg(pension) FROM jobs;"] * 2)
     error = failure(lakewright.ask, "The average pension of jobs?", sources=jobs, model=model)
     assert error.status == "unanswerable" and "pension" in error.message
 
 
 def test_a_small_model_picks_the_table_when_no_word_is_the_datas(jobs):
     sources = [write("pets.csv", "species\ncat\n"), jobs]
-    model = Scripted("query", "jobs", "SELECT count(*) FROM jobs;")
+    model = Scripted("jobs", "SELECT", "SELECT count(*) FROM jobs;")
     assert rows(lakewright.ask("¿Cuántos empleos hay?", sources=sources, model=model)) == [(5,)]
-    model = Scripted("query", "none")
+    model = Scripted("none")
     assert failure(lakewright.ask, "¿Qué hora es?", sources=sources, model=model).exit_code == 5
 
 
@@ -148,20 +148,20 @@ def test_code_asks_for_a_small_model():
         write(f"sales_{place}.csv", f"item,units,price\npen,{n},2\n")
         for n, place in enumerate(("north", "south"))
     ]
-    error = failure(lakewright.ask, "Total units?", sources=twins, model=Scripted("query"))
+    error = failure(lakewright.ask, "Total units?", sources=twins, model=Scripted("SELECT"))
     assert "sales_north or sales_south" in error.message
-    model = Scripted("query", "query", "SELECT sum(units) FROM sales_south;")
+    model = Scripted("SELECT", "SELECT", "SELECT sum(units) FROM sales_south;")
     record = lakewright.ask("Total units?", sources=twins, answers=["south"], model=model)
     assert rows(record) == [(1,)]
-    error = failure(lakewright.ask, "The best item?", sources=twins[0], model=Scripted("vague"))
+    error = failure(lakewright.ask, "The best item?", sources=twins[0], model=Scripted("VAGUE"))
     assert "units or price" in error.message
 
 
 @pytest.mark.parametrize("relation", ["follows", "new"])
 def test_a_small_model_sees_the_earlier_question_only_for_a_follow_up(jobs, relation):
-    model = Scripted("query", "SELECT sum(wage) FROM jobs;")
+    model = Scripted("SELECT", "SELECT sum(wage) FROM jobs;")
     first = lakewright.ask("Total wage?", sources=jobs, model=model)
-    model = Scripted("query", relation, "SELECT city, sum(wage) FROM jobs GROUP BY city;")
+    model = Scripted(relation, "SELECT", "SELECT city, sum(wage) FROM jobs GROUP BY city;")
     lakewright.ask("By city?", continue_=first.run_id, model=model)
     assert ("Total wage?" in model.prompts[2]) == (relation == "follows")
 
@@ -190,7 +190,7 @@ def test_a_chart_is_the_models_decision_and_its_file_is_found_by_extension(small
 
     def model(query, form=None):
         if small:
-            return Scripted("chart", query, form) if form else Scripted("query", query)
+            return Scripted("CHART", query, form) if form else Scripted("SELECT", query)
         return large(steps(sql(query), chart=form))
 
     one, every = "SELECT price FROM plots WHERE plot = 12", "SELECT page, price FROM plots"
@@ -258,7 +258,7 @@ def test_with_share_schema_no_value_reaches_a_prompt(small):
         finish("every"),
     ]
     model = (
-        Scripted("query", *["SELECT note FROM t WHERE city = 'marker one';"] * 2)
+        Scripted("SELECT", *["SELECT note FROM t WHERE city = 'marker one';"] * 2)
         if small
         else large(*replies)
     )

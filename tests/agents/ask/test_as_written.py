@@ -3,11 +3,25 @@
 import json
 import os
 import sqlite3
+import tempfile
 from contextlib import closing
+from functools import cache
+from pathlib import Path
 
 import pytest
 
 import lakewright
+from lakewright.agents.ask.inquiry import Inquiry
+from lakewright.agents.lake import Lake, Origin
+from lakewright.agents.overview import Overview
+from lakewright.agents.policies import planning_for
+from lakewright.agents.workspace import Extent, Workspace
+from lakewright.catalog.retrieval import Retriever
+from lakewright.core.progress import silent
+from lakewright.core.settings import load_settings
+from lakewright.engine.entries import Turn
+from lakewright.engine.job import Run
+from lakewright.models.chat import Chat
 from tests.support.asking import finish, sql, steps
 from tests.support.tools import SHARED, Responding, codes, failure, needs_shared, parquet, rows
 
@@ -22,7 +36,7 @@ def replying(query, small):
             return steps(sql(query)) if "Call `plan`" in prompt else finish()
         if "yes or no" in prompt:
             return "yes" if "O" in prompt else "no"
-        return query if prompt.startswith("Table ") else "query"
+        return "SELECT" if "just one of" in prompt else query
 
     return Responding(answer, small)
 
@@ -119,17 +133,31 @@ def binds(database, query):
 
 @needs_shared
 @both_sizes
-def test_every_gold_query_runs_unedited(small):
-    """Set LAKEWRIGHT_GOLD_STRIDE=1 to take them all."""
+def test_every_gold_query_runs_unedited(small, tmp_path):
+    """Set LAKEWRIGHT_GOLD_STRIDE=1 to take them all. Each database is profiled only once."""
+    settings = load_settings()
+
+    @cache
+    def lake_of(database):
+        scratch = Path(tempfile.mkdtemp(dir=tmp_path))
+        return Lake([Origin(location=str(database))], tmp_path, settings, scratch, silent)
+
+    def queries_run(database, question, model):
+        lake, run = lake_of(database), Run("gold", "gold", tmp_path, settings)
+        workspace = Workspace(lake, run, Path(tempfile.mkdtemp(dir=tmp_path)), Extent())
+        overview = Overview(question, lake, Retriever(settings))
+        inquiry = Inquiry([Turn(text=question)], workspace, overview, ["nl2sql"])
+        planning = planning_for(Chat(model))
+        outcome = next(planning.ladder(inquiry, planning.link)).run()
+        return [step.query for step in workspace.needed(outcome.call.id)]
+
     tasks = map(json.loads, (SHARED / "sql/tasks.jsonl").read_text().splitlines())
     gold = [(task, query) for task in tasks for query in task.get("gold_sql") or []]
     edited, ran = [], 0
     for task, query in gold[:: int(os.environ.get("LAKEWRIGHT_GOLD_STRIDE", 40))]:
         database, query = SHARED / "sql" / task["db"], query.strip().removesuffix(";").strip()
         if binds(database, query):
-            model = replying(query, small)
-            record = lakewright.ask(task["question"], sources=str(database), model=model)
             ran += 1
-            if [step["query"].strip() for step in record.plan["steps"]] != [query]:
+            if queries_run(database, task["question"], replying(query, small)) != [query]:
                 edited.append(task["id"])
     assert ran > 20 and edited == []

@@ -36,7 +36,7 @@ def test_among_a_thousand_tables_the_prompt_holds_the_right_ones(is_small):
             create table x9 (vet_id references vets, pet_id references pets); insert into x9 values (1, 2), (2, 1)"""
         )
     query = "select name from vets v join x9 on vet_id = v.id join pets p on pet_id = p.id where species = 'ferret'"
-    replies = ["query", "SELECT vet_name FROM vets_joined WHERE species = 'ferret';"]
+    replies = ["SELECT", "SELECT vet_name FROM vets_joined WHERE species = 'ferret';"]
     model = Scripted(*replies) if is_small else Scripted(steps(sql(query)), small=False)
     record = lakewright.ask(
         "The name of the vets of ferret pets?", sources="big.sqlite", model=model
@@ -84,7 +84,7 @@ def test_names_are_fitted_to_the_database(postgresql):
     )
     record, _ = answered(sql('select sum("DealSize") from crm_big_deals'), postgresql.location)
     assert rows(record) == [(5,)] and 'crm."Big Deals"' in record.steps[0].summary
-    model = Scripted("query", "SELECT sum(DealSize) FROM crm_big_deals;")
+    model = Scripted("SELECT", "SELECT sum(DealSize) FROM crm_big_deals;")
     assert rows(lakewright.ask("Deal size?", sources=postgresql.location, model=model)) == [(5,)]
     both = [postgresql.location, write("items.csv", "n\n7\n")]
     _, prompt = answered(sql("select 1 from csv_items"), both)
@@ -103,7 +103,7 @@ def club():
 
 
 def drawn(question, reply, sources):
-    model = Scripted("query", *[f"SELECT {reply};"] * 2)
+    model = Scripted("SELECT", *[f"SELECT {reply};"] * 2)
     return lakewright.ask(question, sources=sources, model=model)
 
 
@@ -187,7 +187,7 @@ def test_a_question_of_how_much_is_shown_the_table_with_the_quantity(shop):
 
 def test_a_doubtful_query_is_drawn_again_and_put_to_a_vote(club):
     draws = [f"SELECT {column} FROM players WHERE age > 25;" for column in ("id", "name", "name")]
-    model = Scripted("query", "SELECT name FROM players WHERE age > 22;", draws)
+    model = Scripted("SELECT", "SELECT name FROM players WHERE age > 22;", draws)
     record = lakewright.ask("Welche players sind über 25?", sources=club, model=model)
     assert rows(record) == [("Bo",)] and "> 25" in record.steps[0].summary
     assert not record.warnings
@@ -196,4 +196,5 @@ def test_a_doubtful_query_is_drawn_again_and_put_to_a_vote(club):
 def test_every_worked_question_runs():
     with sqlite3.connect(":memory:") as db:
         db.execute(f"create table {examples(QUESTIONS)[0].tables[0]}")
-        assert all(db.execute(example.query).description for example in examples(QUESTIONS))
+        queries = [one.query for one in examples(QUESTIONS) if one.query.startswith("SELECT")]
+        assert len(queries) > 30 and all(db.execute(query).description for query in queries)

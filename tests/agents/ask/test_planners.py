@@ -143,7 +143,7 @@ def test_a_small_model_recovers_the_bay_area_one_city_at_a_time(jobs):
     def answer(prompt):
         if "yes or no" in prompt:
             return "yes" if re.search("Oakland|San Jose", prompt) else "no"
-        return "SELECT title FROM jobs WHERE city = 'Bay Area';" if "Table" in prompt else "query"
+        return "SELECT title FROM jobs WHERE city = 'Bay Area';"
 
     record = lakewright.ask(
         "Titles of jobs in the Bay Area", sources=jobs, model=Responding(answer, small=True)
@@ -170,7 +170,7 @@ def test_auto_escalates_to_a_stronger_model_only_if_one_is_named(jobs, small):
 
     def weak(prompt):
         if small:
-            return "SELECT max(pension) FROM jobs;" if "Table" in prompt else "query"
+            return "SELECT max(pension) FROM jobs;"
         return steps(broken) if "Call `plan`" in prompt else move(broken)
 
     stronger = strong(steps(sql("select max(wage) from jobs")), name="big")
@@ -285,7 +285,7 @@ def test_a_small_model_takes_one_decision_at_a_time(jobs, planner):
     ]
     query, verdicts = "SELECT title FROM jobs;", ["yes, no", "yes", "no", "yes", "no", "yes"]
     replies = {
-        "auto": ["judge", {"steps": outline}, query, *verdicts],
+        "auto": ["JUDGE", {"steps": outline}, query, *verdicts],
         "iterative": [outline[0], query, outline[1], *verdicts, {"tool": "finish"}],
         "tree-outer-first": [{"steps": outline[::-1]}, query, *verdicts],
     }.get(planner, [{"steps": outline}, query, *verdicts])
@@ -296,7 +296,7 @@ def test_a_small_model_takes_one_decision_at_a_time(jobs, planner):
 
 
 def test_a_small_model_takes_two_calls_for_a_plain_question(jobs):
-    model = Scripted("query", "SELECT max(wage) FROM jobs;")
+    model = Scripted("SELECT", "SELECT max(wage) FROM jobs;")
     record = lakewright.ask("Wie hoch ist der beste Lohn?", sources=jobs, model=model)
     assert (rows(record), record.answer.route[0].planner) == ([(50,)], "direct")
 

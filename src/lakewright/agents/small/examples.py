@@ -21,6 +21,7 @@ class Example:
     tables: list[str]  # each as name(column type, ...)
     query: str
     values: str = ""  # as: column has 'one', 'another'
+    always: bool = False  # it opens every prompt, where a model need read it only once
 
     @cached_property
     def features(self) -> list[str]:
@@ -41,9 +42,16 @@ def examples(path: Path = PIPELINES) -> list[Example]:
             [data["tables"][name] for name in entry["tables"]],
             entry["query"],
             entry.get("values", ""),
+            entry.get("always", False),
         )
         for entry in data["pipelines"]
     ]
+
+
+@cache
+def instruction(path: Path) -> str:
+    """What a model is told before these examples."""
+    return str(read_yaml(path)["instruction"])
 
 
 def features(

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
 from sqlglot import exp
 
 from lakewright.agents import verify
@@ -10,9 +14,8 @@ from lakewright.agents.ask.inquiry import Inquiry, Outcome
 from lakewright.agents.conversation import question
 from lakewright.agents.query import Query
 from lakewright.agents.small import question_decisions as decide
-from lakewright.agents.small.decisions import choose
 from lakewright.agents.small.examples import QUESTIONS
-from lakewright.agents.small.queries import NothingBinds, QueryTask, draw_queries
+from lakewright.agents.small.queries import NothingBinds, QueryTask, Writer
 from lakewright.catalog.joins import Joins
 from lakewright.catalog.links import Table, named_values
 from lakewright.catalog.relevance import Known, Relevance, measures
@@ -20,11 +23,13 @@ from lakewright.catalog.words import mentions, words
 from lakewright.core.errors import Unanswerable
 from lakewright.core.names import literal
 from lakewright.models.chat import Chat
-from lakewright.models.protocol import Message
 from lakewright.operators.judging import Judge
 
 MOST_VALUES = 40
-_MOSTLY_UNKNOWN = 0.5  # of its words, for a question that the model takes to be off the subject
+_KINDS_OF_TOOLS = {"JUDGE": "llm_rows", "SEARCH": "search"}
+_SURE = 0.5  # below this, a question is taken to be a plain query
+_UNKNOWN_SHARE = 0.3  # of a question's words, from which the model is believed when it declines
+_SIMILAR_EXAMPLES = 1  # beside the constant ones. Each takes a local model about 3 s to read.
 _REPLY_TOKENS, _LISTED_TABLES = 110, 10
 
 
@@ -43,33 +48,50 @@ class Lookup:
         about = " ".join([self.said, *overview.terms_used()])
         self.relevance = Relevance(about, list(self.known.values()))
 
-    def write(self, kind: str) -> Outcome:
-        """The call whose query is least in doubt. ``kind`` is what the model took the question for."""
+    def kind(self, tools: Collection[str]) -> str:
+        """How the model's reply would open: with SELECT, or with one of the words that the worked
+        questions teach. The prompt is the query's own, so a local model reads it only once."""
+        if not self._chosen:
+            return "SEARCH" if "search" in tools else "NONE"
+        kinds = ["SELECT", "CHART", "VAGUE", "NONE"]
+        kinds += [kind for kind, tool in _KINDS_OF_TOOLS.items() if tool in tools]
+        choice = decide.one_of(self.chat, "kind of question", self._writer.prompt(), kinds)
+        return choice.answer if choice.certainty >= _SURE else "SELECT"
+
+    def write(self, kind: str = "SELECT") -> Outcome:
+        """The call whose query is least in doubt."""
         unknown, share = self.relevance.unknown_words()
-        if not self.tables or (kind == "general" and share >= _MOSTLY_UNKNOWN):
-            raise self._declined(f"Nothing in the data matches {', '.join(unknown) or 'it'}.")
-        tables = self._chosen()
-        if kind == "vague":
-            self._require_a_measure(tables)
-        overview = self.inquiry.overview
-        notes = overview.terms_used()[:3]
-        notes += [f"{s.question} is {s.sql}" for s in overview.examples[:1] if len(s.sql) < 400]
-        task = QueryTask(
-            self.said, tables, self.inquiry.workspace, QUESTIONS, notes, reply_tokens=_REPLY_TOKENS
-        )
+        if not self._chosen or (kind == "NONE" and share >= _UNKNOWN_SHARE):
+            raise self._declined(
+                f"Nothing in the data matches: {', '.join(unknown or [self.said])}."
+            )
+        if not self.result:
+            self._require_no_twin([table.id for table in self._chosen])
+        if kind == "VAGUE":
+            self._require_a_measure(self._chosen)
         try:
-            best, *_ = draw_queries(task, self.chat)
+            best, *_ = self._writer.draw(self.chat)
         except NothingBinds as failure:
             lacking = [word for word in unknown if word in failure.lacking]
             if lacking:
                 raise self._declined(f"No column holds '{' '.join(lacking)}'.") from None
             raise
+        if kind == "CHART":
+            self.inquiry.chart = decide.chart_form(self.chat, self.said)
         doubts = list(best.doubts)
-        if kind == "general":
-            doubts.append("the question may not be about this data")
+        if kind == "NONE":
+            doubts.append("the model thought that the data may not hold the answer")
         return Outcome(
             Call(**self.step.model_dump(), args={"query": best.sql}), doubts, best.mended
         )
+
+    @cached_property
+    def _writer(self) -> Writer:
+        overview = self.inquiry.overview
+        notes = overview.terms_used()[:3]
+        notes += [f"{s.question} is {s.sql}" for s in overview.examples[:1] if len(s.sql) < 400]
+        task = QueryTask(self.said, self._chosen, self.inquiry.workspace, QUESTIONS, notes)
+        return Writer(replace(task, reply_tokens=_REPLY_TOKENS, example_count=_SIMILAR_EXAMPLES))
 
     def _known(self, table: Table) -> Known:
         entry = self.inquiry.workspace.entry(table.id)
@@ -78,33 +100,28 @@ class Lookup:
         values = self.inquiry.workspace.lake.values(table.id, self.said)
         return Known(table, list(values), entry.described)
 
+    @cached_property
     def _chosen(self) -> list[Table]:
         """The tables that it is about, and those that they join through."""
         joins = Joins(list(self.tables.values())) if self.result else self.inquiry.overview.joins
         chosen = self.relevance.tables(joins)
         if self.result:
             chosen = list(dict.fromkeys([self.result.id, *chosen]))
-        else:
-            chosen = chosen or [self._picked()]
-            self._require_no_twin(chosen)
+        chosen = chosen or self._picked()
         links = joins.connect(chosen, words(self.said))
         if links is None:
             return [self.tables[chosen[0]]]
         names = dict.fromkeys([*chosen, *(n for link in links for n in (link.left, link.right))])
         return [self.tables[name] for name in names]
 
-    def _picked(self) -> str:
+    def _picked(self) -> list[str]:
         """No word of the question is the data's, as in another language, so the model picks."""
-        tables = list(self.tables.values())[:_LISTED_TABLES]
-        if len(tables) == 1:
-            return tables[0].id
-        lines = [f"{table.id}({', '.join(table.columns[:12])})" for table in tables]
-        lines += [f"Which of these tables answers this question, or none?\n{self.said}"]
-        options = [*(table.id for table in tables), "none"]
-        choice = choose(self.chat, "choose a table", [Message("user", "\n".join(lines))], options)
-        if choice.answer not in self.tables:
-            raise self._declined("Nothing in the data matches the question.")
-        return choice.answer
+        names = list(self.tables)[:_LISTED_TABLES]
+        if len(names) < 2:
+            return names
+        asked = f"Tables: {', '.join(names)}\nQuestion: {self.said}"
+        choice = decide.decided(self.chat, "table", asked, ["none", *names])
+        return [choice.answer] if choice.answer in names else []
 
     def _require_no_twin(self, chosen: list[str]) -> None:
         """Ask, if another table has the same columns and nothing in the question tells them apart."""

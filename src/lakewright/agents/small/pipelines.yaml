@@ -1,5 +1,6 @@
 # Example pipelines: a request, the tables it extracts, and its transformation.
 # Each shows one form of request. A test runs every query.
+instruction: You turn a request into one DuckDB SQL query. Do exactly what is asked and nothing more.
 tables:
   books: books(book_id number, title text, genre text, pages number, price number, published date)
   parcels: parcels(parcel_id number, depot text, carrier text, kg number, fee number, delivered_on date)

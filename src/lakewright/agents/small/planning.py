@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,7 +22,6 @@ from lakewright.core.names import unused
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 
-_SURE = 0.6  # below this, a question is taken to be a plain query
 _PROSE = 60  # characters, from which a column's values are text to be searched
 _RELATIONAL = ("filter", "join", "append", "count")
 
@@ -33,16 +32,32 @@ class SmallPlanning:
 
     def ladder(self, inquiry: Inquiry, link: Linker) -> Iterator[Rung]:
         """One rung: the same small model would only write the same query again."""
-        kind = self._kind(inquiry)
-        if kind == "judge":
+        tables, offered = inquiry.overview.tables, _offered(inquiry)
+        is_documents = bool(tables) and tables[0].columns == ["path", "content"]
+        step = Intent(id=inquiry.workspace.new_id("answer"), tool="nl2sql", intent=inquiry.question)
+        bind: Callable[[], Outcome] | None = None
+        if not tables and "llm" in offered:
+            bind = partial(self._bound, inquiry, step.model_copy(update={"tool": "llm"}), None)
+        elif "search" in offered and (is_documents or len(inquiry.tools) == 1):
+            bind = partial(self._bound, inquiry, step.model_copy(update={"tool": "search"}), None)
+        elif "nl2sql" in offered:
+            lookup = Lookup(inquiry, self.chat, step, None)
+            kind = lookup.kind(offered)
+            if kind == "SEARCH":
+                bind = partial(
+                    self._bound, inquiry, step.model_copy(update={"tool": "search"}), None
+                )
+            elif kind != "JUDGE":
+                bind = partial(lookup.write, kind)
+        if bind:
+            why = "it looks like one step, which a small model does best unplanned"
+            yield Rung(
+                "direct", why, partial(self._direct, inquiry, bind), may_decline_wrongly=True
+            )
+        else:
             why = "it needs several steps, and a small model takes one decision at a time"
             run = partial(self.plan, "cascade", inquiry, link)
             yield Rung("cascade", why, run, may_decline_wrongly=True)
-        else:
-            why = "it looks like one step, which a small model does best unplanned"
-            yield Rung(
-                "direct", why, partial(self._direct, inquiry, kind), may_decline_wrongly=True
-            )
 
     def plan(self, planner: str, inquiry: Inquiry, link: Linker) -> Outcome:
         if planner == "iterative":
@@ -77,28 +92,8 @@ class SmallPlanning:
                 raise outcome.error
         return self._bound(inquiry, step, outcomes[-1] if outcomes else None)
 
-    def _kind(self, inquiry: Inquiry) -> str:
-        """A tool's name, "judge" for whatever needs a plan, or another kind of question."""
-        tables, offered = inquiry.overview.tables, _offered(inquiry)
-        if not tables and "llm" in offered:
-            return "llm"
-        is_documents = bool(tables) and tables[0].columns == ["path", "content"]
-        if "search" in offered and (is_documents or len(inquiry.tools) == 1):
-            return "search"
-        if "nl2sql" not in offered:
-            return "judge"
-        kinds = ["query", "chart", "general", "vague"]
-        kinds += [k for k, tool in (("judge", "llm_rows"), ("search", "search")) if tool in offered]
-        choice = decide.kind_of(self.chat, inquiry.question, kinds)
-        return choice.answer if choice.certainty >= _SURE else "query"
-
-    def _direct(self, inquiry: Inquiry, kind: str) -> Outcome:
-        tool = kind if kind in ("llm", "search") else "nl2sql"
-        step = Intent(id=inquiry.workspace.new_id("answer"), tool=tool, intent=inquiry.question)
-        outcome = inquiry.perform(self._bound(inquiry, step, None, kind))
-        if kind == "chart":
-            inquiry.chart = decide.chart_form(self.chat, inquiry.question)
-        return widened(inquiry, self.chat, outcome)
+    def _direct(self, inquiry: Inquiry, bind: Callable[[], Outcome]) -> Outcome:
+        return widened(inquiry, self.chat, inquiry.perform(bind()))
 
     def _iterative(self, inquiry: Inquiry) -> Outcome:
         done: list[tuple[decide.Step, str]] = []
@@ -121,15 +116,13 @@ class SmallPlanning:
         assert last is not None
         return last
 
-    def _bound(
-        self, inquiry: Inquiry, step: Intent, last: Outcome | None, kind: str = "query"
-    ) -> Outcome:
+    def _bound(self, inquiry: Inquiry, step: Intent, last: Outcome | None) -> Outcome:
         """``last`` is the step before, which this one reads."""
         result = inquiry.workspace.table(last.call.id) if last else None
         tables = [*filter(None, [result]), *inquiry.overview.tables]
         prose = _searchable(inquiry, tables)
         if step.tool == "nl2sql":
-            return Lookup(inquiry, self.chat, step, result).write(kind)
+            return Lookup(inquiry, self.chat, step, result).write()
         inputs: list[str] = []
         args: dict[str, Any]
         if step.tool in ("llm", "web_search"):

@@ -41,12 +41,6 @@ VARIED_REPLIES = 4
 _MOST_COLUMNS = 22
 _VOTE = 0.3  # how much doubt one more reply with the same result makes up for
 _MENDED = 0.3  # how much a query that code has touched counts against it
-_FOR_QUESTIONS = (
-    "You answer a question with one SQL query on one table. Select only what is asked for."
-)
-_FOR_PIPELINES = (
-    "You turn a request into one DuckDB SQL query. Do exactly what is asked and nothing more."
-)
 
 
 @dataclass(frozen=True)
@@ -91,33 +85,10 @@ class _Trial:
 
 def draw_queries(task: QueryTask, chat: Chat) -> list[Candidate]:
     """A candidate for each distinct result, best first."""
-    writer = _Writer(task)
-    trials: list[_Trial] = []
-    for samples in (0, VARIED_REPLIES):
-        absent = [held for trial in trials for held, _ in verify.absent_values(trial.query)]
-        misread = [view.shown_as(table.id, name) for table, name in absent for view in writer.views]
-        prompt = writer.prompt(set(filter(None, misread)))
-        replies = chat.drawn(
-            "write a query",
-            prompt,
-            task.reply_tokens,
-            samples=samples,
-            opening="SELECT",
-            stop=[";"],
-        )
-        trials += [trial for reply in replies for trial in writer.trials(_query_in(reply))]
-        if not task.always_vote and any(not trial.may_improve for trial in trials):
-            break
-    if not trials:
-        raise writer.failure() if writer.errors else chat.cut_off()
-    alike: dict[str, list[_Trial]] = {}
-    for trial in sorted(trials, key=lambda trial: trial.doubt):
-        alike.setdefault(trial.result, []).append(trial)
-    ranked = sorted(alike.values(), key=lambda same: same[0].doubt - _VOTE * len(same))
-    return [replace(same[0].candidate, votes=len(same)) for same in ranked]
+    return Writer(task).draw(chat)
 
 
-class _Writer:
+class Writer:
     def __init__(self, task: QueryTask) -> None:
         self.task, self.workspace = task, task.workspace
         self.briefing = task.workspace.lake.briefing
@@ -126,17 +97,44 @@ class _Writer:
         self.errors: dict[str, LakewrightError] = {}  # by the reply that did not bind
         self._tried: dict[str, list[_Trial]] = {}
 
-    def prompt(self, misread: Collection[str]) -> list[Message]:
+    def draw(self, chat: Chat) -> list[Candidate]:
+        trials: list[_Trial] = []
+        for samples in (0, VARIED_REPLIES):
+            absent = [held for trial in trials for held, _ in verify.absent_values(trial.query)]
+            misread = {
+                view.shown_as(table.id, name) for table, name in absent for view in self.views
+            }
+            replies = chat.drawn(
+                "write a query",
+                self.prompt(set(filter(None, misread))),
+                self.task.reply_tokens,
+                samples=samples,
+                opening="SELECT",
+                stop=[";"],
+            )
+            trials += [trial for reply in replies for trial in self._trials(_query_in(reply))]
+            if not self.task.always_vote and any(not trial.may_improve for trial in trials):
+                break
+        if not trials:
+            raise self._failure() if self.errors else chat.cut_off()
+        alike: dict[str, list[_Trial]] = {}
+        for trial in sorted(trials, key=lambda trial: trial.doubt):
+            alike.setdefault(trial.result, []).append(trial)
+        ranked = sorted(alike.values(), key=lambda same: same[0].doubt - _VOTE * len(same))
+        return [replace(same[0].candidate, votes=len(same)) for same in ranked]
+
+    def prompt(self, misread: Collection[str] = ()) -> list[Message]:
         """Worked examples as earlier turns, the most similar last. A column's values are shown
         only if the request names them or a reply ``misread`` it, or the model filters by them."""
         task, evidence = self.task, self.evidence
         columns = [name for view in self.views for name in view.origins]
         wanted = examples.features(task.text, columns, evidence.values, [t.id for t in task.tables])
         pool = examples.examples(task.examples)
-        pool = [example for example in pool if len(example.tables) <= len(self.views)]
-        history = [Message("system", _FOR_PIPELINES if task.keeps_columns else _FOR_QUESTIONS)]
+        constant = [example for example in pool if example.always]
+        pool = [one for one in pool if not one.always and len(one.tables) <= len(self.views)]
+        history = [Message("system", examples.instruction(task.examples))]
         last: list[str] = []
-        for example in reversed(examples.similar(wanted, pool, task.example_count)):
+        for example in [*constant, *reversed(examples.similar(wanted, pool, task.example_count))]:
             tables, last = [] if example.tables == last else example.tables, example.tables
             history.append(_request(tables, example.values, [], example.request))
             history.append(Message("assistant", example.query))
@@ -152,7 +150,7 @@ class _Writer:
             hints.append(self.briefing.hints(shown, evidence.values, misread))
         return [*history, _request(tables, "; ".join(filter(None, hints)), task.notes, task.text)]
 
-    def trials(self, reply: str) -> list[_Trial]:
+    def _trials(self, reply: str) -> list[_Trial]:
         """The first form of the reply that runs, and a rival if the data suggests one."""
         if reply in self._tried:
             return self._tried[reply]
@@ -173,7 +171,7 @@ class _Writer:
                 found.append(trial)
         return found
 
-    def failure(self) -> NothingBinds:
+    def _failure(self) -> NothingBinds:
         known = {word for view in self.views for c in view.origins for word in words(c)}
         known |= {word for table in self.task.tables for word in words(table.id)}
         used = []

@@ -20,17 +20,12 @@ Step = tuple[str, str]  # a tool, and what it is to do
 MOST_STEPS = 3
 
 
-def kind_of(chat: Chat, question: str, kinds: Sequence[str]) -> Choice:
-    """One of ``kinds``, of which the first is the usual one."""
-    return _decide(chat, "kind", question.partition("\n")[0], kinds)
-
-
 def chart_form(chat: Chat, question: str) -> Form:
-    return cast(Form, _decide(chat, "form", question, get_args(Form)).answer)
+    return cast(Form, decided(chat, "form", question, get_args(Form)).answer)
 
 
 def follows(chat: Chat, earlier: str, question: str) -> bool:
-    choice = _decide(chat, "follows", f"1. {earlier}\n2. {question}", ["follows", "new"])
+    choice = decided(chat, "follows", f"1. {earlier}\n2. {question}", ["follows", "new"])
     return choice.answer == "follows"
 
 
@@ -91,9 +86,15 @@ def json_reply(
     return {}
 
 
-def _decide(chat: Chat, name: str, text: str, options: Sequence[str]) -> Choice:
+def decided(chat: Chat, name: str, text: str, options: Sequence[str]) -> Choice:
+    """The decision of this name, after its worked examples."""
+    return one_of(chat, f"{name} of question", _messages(name, text), options)
+
+
+def one_of(chat: Chat, purpose: str, messages: Sequence[Message], options: Sequence[str]) -> Choice:
+    """The first option is the usual one, and stands in if the model chooses none."""
     try:
-        return choose(chat, f"{name} of question", _messages(name, text), options)
+        return choose(chat, purpose, messages, options)
     except ModelError as error:
         if error.code not in ("bad_reply", "reply_cut_off"):
             raise

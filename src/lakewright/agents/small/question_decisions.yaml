@@ -1,26 +1,15 @@
 # What a small model is asked about a question's words: an instruction, and worked examples.
-kind:
-  instruction: >-
-    Say what kind of request it is. query: it finds, counts or sorts records in a database.
-    chart: it asks for a picture. judge: each record must be read and judged.
-    search: it asks what documents say. general: it asks for knowledge, advice or an essay.
-    vague: it asks for the best, by no measure.
-  examples:
-    - ["Which member has the most loans?", query]
-    - ["Why do leaves change colour?", general]
-    - [Plot the fees by month., chart]
-    - ["List five books, and say whether each is for children.", judge]
-    - ["What is the plot size of farm 7?", query]
-    - ["Which is the best depot?", vague]
-    - ["What does the handbook say about parking?", search]
-    - ["What is the tallest mountain in Peru?", general]
-    - ["What are the names of the authors from Peru?", query]
 form:
   instruction: Say which form of chart the request names, or "any".
   examples:
     - [Plot the fees by month., any]
     - [Show loans per genre as a pie chart., pie]
     - [A line graph of the price over time., line]
+table:
+  instruction: Say which table holds the answer, or "none".
+  examples:
+    - ["Tables: books, members\nQuestion: Why is the sea salty?", none]
+    - ["Tables: depots, parcels\nQuestion: Combien de colis ?", parcels]
 follows:
   instruction: Say whether the second question is "new", or "follows" the first and needs it.
   examples:
