@@ -174,12 +174,13 @@ class Workspace:
             return self.lake.look(name)
         rows = self.rows(name)
         key = (name, self._versions[step_of(name)])
-        if key not in self._tables:
-            path = self.lake.scratch / f"head_{digest(repr(key), 16)}.arrow"
-            head = Rows.write(path, first_rows(rows.batches(), _PROFILED_ROWS))
-            table = Table.profiled(name, head)
-            table.profile.is_sample = head.count < rows.count or self.is_partial(name)
-            self._tables[key] = table
+        with self._locks[step_of(name)]:  # steps that run side by side may read the same one
+            if key not in self._tables:
+                path = self.lake.scratch / f"head_{digest(repr(key), 16)}.arrow"
+                head = Rows.write(path, first_rows(rows.batches(), _PROFILED_ROWS))
+                table = Table.profiled(name, head)
+                table.profile.is_sample = head.count < rows.count or self.is_partial(name)
+                self._tables[key] = table
         return self._tables[key]
 
     def needed(self, *outputs: str) -> list[Step]:
