@@ -46,7 +46,7 @@ _UNSAID = (
 
 
 def worded(node: exp.Expr, negated: bool = False) -> str:
-    kind, no = type(node), " not" * negated
+    kind, no = type(node), " not" if negated else ""
     if isinstance(node, exp.Not):
         inner = node.this.unnest()
         is_plain = isinstance(
@@ -59,7 +59,7 @@ def worded(node: exp.Expr, negated: bool = False) -> str:
         return worded(node.this)
     if isinstance(node, exp.Column):
         is_test = isinstance(node.parent, exp.Where | exp.Connector | exp.Not)
-        return node.name + " is true" * is_test
+        return f"{node.name} is true" if is_test else node.name
     if isinstance(node, exp.EQ) and (name := worded(node.this)) == worded(node.expression):
         return f"{name} is the same"
     if word := _BETWEEN.get(kind):  # type: ignore[arg-type]
@@ -88,7 +88,7 @@ def worded(node: exp.Expr, negated: bool = False) -> str:
         )
         return f"{worded(node.this)} is{no} one of {among}"
     if isinstance(node, exp.Is):
-        no = " not" * (negated != bool(node.args.get("negate")))
+        no = " not" if negated != bool(node.args.get("negate")) else ""
         what = "missing" if isinstance(node.expression, exp.Null) else worded(node.expression)
         return f"{worded(node.this)} is{no} {what}"
     if isinstance(node, exp.Between):
@@ -99,16 +99,18 @@ def worded(node: exp.Expr, negated: bool = False) -> str:
         verb = {"%%": "contain", "%": "end with" if form[1] else "start with", "": "equal"}[
             form[1] + form[3]
         ]
-        no = " not" * (negated != bool(node.args.get("negate")))
+        no = " not" if negated != bool(node.args.get("negate")) else ""
         return f"{worded(node.this)} does{no} {verb} '{form[2]}'"
     if isinstance(node, exp.Exists):
         return f"there is {'no' if negated else 'a'} row{_of(node.this)}"
     if isinstance(node, exp.Select):
         return " and ".join(map(worded, node.selects)) + _of(node)
-    return "not " * negated + node.sql("duckdb", normalize_functions="lower")
+    text = node.sql("duckdb", normalize_functions="lower")
+    return f"not {text}" if negated else text
 
 
 def _of(select: exp.Expr) -> str:
     tables = " and ".join(dict.fromkeys(table.name for table in select.find_all(exp.Table)))
     where = select.args.get("where")
-    return f" of {tables}" * bool(tables) + (f" (where {worded(where.this)})" if where else "")
+    text = f" of {tables}" if tables else ""
+    return f"{text} (where {worded(where.this)})" if where else text
