@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import lakewright
-from tests.support.tools import codes, failure, parquet, plan, rows, step, write
+from tests.support.building import build, finish, into, large, load, roles, settings
+from tests.support.tools import codes, failure, parquet, plan, rows, step, use, write
 from tests.support.web import serve
 
 PAGE = """<title>Prices</title><script>var x = "<table>"</script><h1>Price  list</h1><p>Of <b>2025</b>
@@ -164,15 +165,20 @@ def test_a_dataset_has_configs_and_splits(hub):
 
 
 def test_build_asks_which_split(hub):
-    request = "copy hf://datasets/lab/words?config=en to out.csv"
-    assert failure(lakewright.build, request).code == "which_table"
-    assert rows(lakewright.build(request, answers=["the test split"], yes=True)) == [("c",)]
+    settings()
+    source = "hf://datasets/lab/words?config=en"
+    understood, which = roles(source, into("out.csv")), use("ask_user", question="Which split?")
+    model = large(understood, which, understood, [load("test", "out.csv"), finish()])
+    record = lakewright.build(f"copy {source} to out.csv", model=model, answers=["test"], yes=True)
+    assert rows(record) == [("c",)] and "Table train" in model.prompts[1]
 
 
 def test_images_land_with_their_labels_beside_them(hub):
+    settings()
+    replies = roles("hf://lab/pets", into("b/")), [load("train", "b/"), finish()]
     for record in (
         lakewright.copy("hf://lab/pets", "a/"),
-        lakewright.build("save hf://lab/pets into b/", yes=True),
+        build("save hf://lab/pets into b/", *replies),
     ):
         folder = Path(record.published[0].destination)
         label = json.loads((folder / "metadata.jsonl").read_text())

@@ -160,6 +160,8 @@ class Lake:
         try:
             outline = self._catalog.outline(location)
             tables = [pick_table(opened, location, name) for name in only] or outline
+            if location.kind == "hf":  # whose outline of several splits has no columns
+                return {table: outline[table] for table in tables}
             return {table: outline[table] for table in tables if outline.get(table)}
         except LakewrightError as error:
             if is_alone or not location.is_local:

@@ -81,7 +81,8 @@ def build(
         talk = (earlier and earlier.conversation) or Conversation(folder=Path.cwd())
         record.conversation, options = talk, talk.options
         given = {"model": model if isinstance(model, str) else None, "share": share, "env": env}
-        given |= {"save": save and os.path.abspath(save), "from": from_ and os.path.abspath(from_)}
+        paths = {"save": save, "from": from_}
+        given |= {name: os.path.abspath(path) for name, path in paths.items() if path}
         options |= {name: value for name, value in given.items() if value}
         start = Path(options["from"]).parent if "from" in options else None
         settings = load_settings(start, options.get("env")).sharing(options.get("share"))
