@@ -19,12 +19,13 @@ import typer
 from typer.testing import CliRunner
 
 import lakewright
-from lakewright.agents.ask.notes import notes_beside
-from lakewright.agents.build.spec_file import read_spec
+from lakewright.agents.build.spec import read_spec
+from lakewright.agents.notes import notes_beside
 from lakewright.cli.main import app
 from lakewright.core.settings import load_settings
 from lakewright.operators import operator, operator_names
 from lakewright.operators.step import Step
+from tests.support import building
 from tests.support.kubeflow import Cluster
 from tests.support.tools import ROOT, cli, write
 from tests.support.web import chat_completion, serve
@@ -37,14 +38,57 @@ limits = {context_tokens = 8192}  # as small as the default model
 connections = {shop = {url = "%s"}, warehouse = {url = "%s"}}
 """
 REPLIES = {  # by words of the request; they prove that a command works, never that a model is right
-    "Review it": {"verdict": "approve"},
     "for each status": "orders.groupby('status')['amount'].sum()",
-    "leave Ghent out": "select city, sum(amount) as revenue from orders join customers "
-    "using (customer_id) where status = $status and city <> 'Ghent' group by city "
-    "order by revenue desc",
     "from Oslo": "select count(*) from t where city = 'Oslo'",
     "spent the most": "select city from t group by city order by sum(amount) desc limit 1",
     "for each city": "select city, sum(amount) as revenue from t group by city",
+}
+SMALL = "limits = {context_tokens = 8192}"
+BY_CITY = "from orders join customers using (customer_id) group by city"
+BUILDS = {  # by words of the conversation: the roles, and the calls that make the plan
+    "call it people": (
+        building.roles("customers.csv", building.into("people", kind="parquet")),
+        [building.load("customers", "people.parquet"), building.finish()],
+    ),
+    "Copy customers.csv": (building.roles("customers.csv"), []),
+    "table revenue in report.duckdb": (
+        building.roles(
+            ["orders.jsonl", "customers.csv"], building.into("report.duckdb", "revenue")
+        ),
+        [
+            building.sql("totals", f"select city, sum(amount) as revenue {BY_CITY}"),
+            building.load("totals", "report.duckdb", "revenue"),
+            building.finish(),
+        ],
+    ),
+    "leave Ghent out": (
+        building.roles([]),
+        [
+            building.edit(
+                "revenue",
+                query=f"select city, sum(amount) as revenue {BY_CITY} having city <> 'Ghent'",
+            ),
+            building.finish(),
+        ],
+    ),
+    "Replicate public.*": (
+        building.roles("conn:shop", building.into("conn:warehouse", "raw.*")),
+        [
+            building.extract("shop", "conn:shop", table="public.*", cursor="updated_at"),
+            building.load("shop", "conn:warehouse", schema="raw", mode="merge", mark_deleted=True),
+            building.finish(),
+        ],
+    ),
+    "tables of the specification": (
+        building.roles([]),
+        [
+            building.sql(
+                "sales", f"select city, count(*) order_count, sum(amount) revenue {BY_CITY}"
+            ),
+            building.load("sales", "WAREHOUSE", "city_sales"),
+            building.finish(["sales"]),
+        ],
+    ),
 }
 
 
@@ -72,7 +116,26 @@ def flags(command):
     return {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)}
 
 
+def built(body):
+    """The next reply in a `build`."""
+    said = next(message["content"] for message in body["messages"] if message["role"] == "user")
+    understood, calls = next(replies for words, replies in BUILDS.items() if words in said)
+    if "assign_roles" in str(body["tools"]):
+        return understood
+    warehouse = re.search(r"\S+/warehouse.duckdb", said)
+    return json.loads(json.dumps(calls).replace("WAREHOUSE", warehouse[0] if warehouse else ""))
+
+
+def give_room_to_build(arguments):
+    """The stand-in builds as a large model, and does all else as a small one."""
+    is_build = arguments[0] == "build" or arguments[1:2] in (["elt"], ["stability"])
+    text = Path("lakewright.toml").read_text().replace(f"# {SMALL}", SMALL)
+    write("lakewright.toml", text.replace(SMALL, f"# {SMALL}") if is_build else text)
+
+
 def scripted(request):
+    if re.search(rb'"(assign_roles|edit_step)"', request.body):
+        return chat_completion(built(json.loads(request.body)))
     asked = json.dumps(json.loads(request.body)["messages"][-1]).lower()
     reply = next((r for words, r in REPLIES.items() if words.lower() in asked), "select * from t")
     return chat_completion(reply)
@@ -107,9 +170,10 @@ def succeeds(arguments):
 
 
 @pytest.mark.parametrize("block", examples("console", PAGES[1:]))
-def test_commands(shop, block):
+def test_commands(shop, model, block):
     for line in block.splitlines():
         prompt, program, *arguments = shlex.split(line)
+        give_room_to_build(arguments)
         done = cli(*arguments)
         assert (prompt, program, done.returncode) == ("$", "lakewright", 0), done.stderr
 
@@ -127,6 +191,7 @@ def test_commands_that_need_a_model_or_a_connection(nightly, block):
     shutil.copytree(ROOT / "examples", "examples")
     write("intents.txt", "Total the amount for each status.\n")
     for arguments in runnable(block):
+        give_room_to_build(arguments)
         succeeds(arguments + ["--sample", "1"] * (arguments[0] == "eval"))  # the last one counts
         Path("warehouse.duckdb").unlink(missing_ok=True)  # commands that load it are alternatives
 

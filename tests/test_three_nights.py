@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import lakewright
+from tests.support.building import build, edit, finish, roles
 from tests.support.stores import Store
-from tests.support.tools import Scripted, write
+from tests.support.tools import write
 from tests.support.web import serve
 
 PLAN = """\
@@ -79,7 +80,7 @@ def test_each_nights_marts_equal_a_full_rebuild(postgresql, monkeypatch, tmp_pat
         postgresql.sql(f"drop database if exists {database}", f"create database {database}")
 
     with serve(lambda request: rates) as (api, _):
-        text = f'[connections.shop]\nurl = "{postgresql.location}"\nread_only = true\n'
+        text = f'embeddings = false\n[connections.shop]\nurl = "{postgresql.location}"\nread_only = true\n'
         text += f'[connections.rates]\nurl = "{api}/rates"\n'
         text += "".join(
             f'[env.{name}.connections.warehouse]\nurl = "{s.location}"\n'
@@ -94,13 +95,8 @@ def test_each_nights_marts_equal_a_full_rebuild(postgresql, monkeypatch, tmp_pat
             if night == 3:
                 query = lakewright.check("nightly.yaml", env="dev").plan["steps"][4]["query"]
                 reply = query.replace("$least", "$least and status <> 'refunded'")
-                lakewright.build(
-                    "exclude refunds from revenue",
-                    from_="nightly.yaml",
-                    env="dev",
-                    model=Scripted(reply),
-                    yes=True,
-                )
+                replies = roles([]), edit("revenue", query=reply), finish()
+                build("exclude refunds from revenue", *replies, from_="nightly.yaml", env="dev")
                 assert Path("nightly.yaml").read_text() == PLAN.replace(
                     "$least", "$least and status <> 'refunded'"
                 )

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.building import finish, into, load, roles, settings
 from tests.support.tools import cli, cli_json, write
+from tests.support.web import chat_completion, serve
 
 KEYS = {
     "version",
@@ -22,6 +24,24 @@ KEYS = {
 }
 
 
+def copier(request):
+    """A stand-in for a model, which copies customers.csv to the last file that was named."""
+    body = request.body.decode()
+    named = [name for name in ("out.csv", "better.csv") if name in body][-1:]
+    if "assign_roles" in body:
+        return chat_completion(roles("customers.csv", *map(into, named)))
+    return chat_completion([load("customers", *named), finish()])
+
+
+@pytest.fixture
+def model(shop, monkeypatch):
+    settings()
+    with serve(copier) as (address, _):
+        monkeypatch.setenv("OPENAI_BASE_URL", address)
+        monkeypatch.setenv("LAKEWRIGHT_MODEL", "openai:scripted")
+        yield
+
+
 @pytest.mark.parametrize(
     ("arguments", "exit_code", "status"),
     [
@@ -34,7 +54,7 @@ KEYS = {
         (["check", "customers.csv"], 4, "refused"),
     ],
 )
-def test_json_is_one_object_and_the_exit_code_matches(shop, arguments, exit_code, status):
+def test_json_is_one_object_and_the_exit_code_matches(model, arguments, exit_code, status):
     code, output = cli_json(*arguments)
     assert (code, output["status"]) == (exit_code, status) and output.keys() >= KEYS
     for notice in filter(None, [output["error"], *output["questions"]]):
@@ -65,9 +85,9 @@ def test_data_is_shown_as_text_and_errors_without_a_traceback():
     ) == (1, 1, False)
 
 
-def test_a_conversation_at_a_terminal(shop):
+def test_a_conversation_at_a_terminal(model):
     ours, theirs = pty.openpty()
-    os.write(ours, b"out.csv\ncall it better\nyes\n")
+    os.write(ours, b"out.csv\ncall it better.csv\nyes\n")
     command = [sys.executable, "-m", "lakewright", "build", "copy customers.csv"]
     done = subprocess.run(command, stdin=theirs, capture_output=True, text=True, timeout=120)
     os.close(ours), os.close(theirs)

@@ -6,6 +6,7 @@ import time
 import pytest
 
 import lakewright
+from tests.support.building import build, copying, extract, finish, into, load, roles, settings
 from tests.support.tools import codes, failure, plan, rows, step, write
 from tests.support.web import serve
 
@@ -77,7 +78,8 @@ def test_every_page_is_read_once_with_no_options_and_with_those_that_build_propo
     with serve(answer) as (url, _):
         record = read(f"{url}/items")
         assert (rows(record), codes(record)) == (EVERY, set())
-        built = lakewright.build(f"copy {url}/items to out.csv", yes=True)
+        settings()
+        built = build(f"copy {url}/items to out.csv", *copying(f"{url}/items", "items", "out.csv"))
         assert rows(built) == EVERY and built.plan["steps"][0]["options"]
 
 
@@ -170,7 +172,9 @@ def test_a_preview_reads_only_the_first_pages():
 
     with serve(endless) as (url, seen):
         assert "sampled" in codes(lakewright.peek(url))
-        assert "partial_preview" in codes(lakewright.build(f"copy {url} to out.csv"))
+        settings()
+        replies = roles(url, into("out.csv")), [extract("a", url), load("a", "out.csv"), finish()]
+        assert "partial_preview" in codes(build(f"copy {url} to out.csv", *replies, yes=False))
     assert max(int(request.query.get("cursor", 0)) for request in seen) < 5
 
 

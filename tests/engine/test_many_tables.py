@@ -3,8 +3,9 @@ import threading
 import pytest
 
 import lakewright
+from tests.support.building import build, extract, finish, into, load, roles, settings, sql
 from tests.support.stores import Store
-from tests.support.tools import Scripted, cli_json, codes, failure, plan, rows, step, write
+from tests.support.tools import cli_json, codes, failure, plan, rows, step, write
 
 SOURCE = (
     "create table a (id int primary key, v int, ts int)",
@@ -145,24 +146,19 @@ def test_copy_takes_a_pattern_on_the_command_line(source):
 
 
 def test_build_replicates_in_two_steps_and_builds_on_the_whole_history(source):
-    request = (
-        "Replicate all tables of source.sqlite into the raw schema of w.duckdb, incrementally by ts, "
-        "marking deleted rows"
+    settings()
+    build(
+        "Replicate source.sqlite into x.duckdb by ts, marking deletes, and build total, a's sum of v",
+        roles("source.sqlite", into("x.duckdb", "raw.*", "total")),
+        [
+            extract("src", "source.sqlite", table="*", cursor="ts"),
+            load("src", "x.duckdb", id="raw", schema="raw", mode="merge", mark_deleted=True),
+            sql("total", "select sum(v) as v from raw.a where not _deleted"),
+            load("total", "x.duckdb", "total"),
+            finish(),
+        ],
+        save="q.yaml",
     )
-    built = lakewright.build(request, model=Scripted(), yes=True, save="p.yaml")
-    extract, load = built.plan["steps"]
-    assert (extract["tables"], extract["cursor"]) == (["*", "seen"], "ts")
-    assert (load["schema"], load["mode"], load["mark_deleted"]) == ("raw", "merge", "_deleted")
-
-    understood = {
-        "sources": [{"location": 1}],
-        "load_sources": True,
-        "targets": [{"name": "total", "destination": 2, "instruction": "Sum v of a."}],
-    }
-    model = Scripted(understood, "```sql\nselect sum(v) as v from a\n```", small=False)
-    request = "Load main.* from source.sqlite into x.duckdb with cursor ts, marking deletes, "
-    request += "and build total, the sum of v in a"
-    lakewright.build(request, model=model, yes=True, save="q.yaml")
     source.sql("insert into a values (3, 5, 2)", "delete from a where id = 1")
     lakewright.run("q.yaml")
     assert Store("duckdb", "x.duckdb").sql("from total") == [(25,)]

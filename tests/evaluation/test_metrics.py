@@ -9,19 +9,30 @@ import pytest
 import lakewright
 from lakewright.evaluation import measures
 from lakewright.evaluation.matching import wrong_columns
+from tests.support import building
 from tests.support.asking import sql, steps
 from tests.support.tools import ROOT, Responding, Scripted, failure, write
 
 TASKS = ROOT / "examples/tasks"
 SALES = "select city, count(*) as order_count, sum(amount) as revenue from orders join customers using (customer_id) "
 RIGHT, WRONG = (
-    f"```sql\n{SALES}{where} group by city\n```" for where in ("where status = 'paid'", "")
+    [
+        building.sql("sales", f"{SALES}{where} group by city"),
+        building.load("sales", "WAREHOUSE", "city_sales"),
+        building.finish(["sales"]),
+    ]
+    for where in ("where status = 'paid'", "")
 )
-UNDERSTOOD = {
-    "sources": [{"location": 1}, {"location": 2}],
-    "targets": [{"name": "city_sales", "destination": 3}],
-    "load_sources": True,
-}
+UNDERSTOOD = building.roles([])
+
+
+class InItsFolder(Scripted):
+    """Each build has a warehouse of its own, which the prompt names."""
+
+    def complete(self, request):
+        (path, *_) = re.findall(r"\S+/warehouse.duckdb", "\n".join(map(str, request.messages)))
+        self.replies[0] = json.loads(json.dumps(self.replies[0]).replace("WAREHOUSE", path))
+        return super().complete(request)
 
 
 @pytest.fixture(autouse=True)
@@ -61,14 +72,15 @@ def test_a_table_is_right_by_elt_benchs_rule(rows, wrong):
 
 
 def test_elt_under_each_setting():
-    unclear, broken = "```sql\n-- ask: Which orders?\n```", "select nothing from orders"
+    unclear = {"tool": "ask_user", "arguments": {"question": "Which orders?"}}
+    broken = building.sql("sales", "select nothing from orders")
     replies = [
         [broken, RIGHT],
-        [broken] * 4,
+        [broken] * 6,
         [unclear, UNDERSTOOD, RIGHT],
         [unclear, UNDERSTOOD, WRONG],
     ]
-    model = Scripted(*(reply for own in replies for reply in (UNDERSTOOD, *own)), small=False)
+    model = InItsFolder(*(reply for own in replies for reply in (UNDERSTOOD, *own)), small=False)
     settings = ["default", "plain", "asked", "unasked"]
     table = lakewright.evaluate(
         "elt", TASKS / "elt", settings=settings, model=model, out="out"
@@ -76,12 +88,12 @@ def test_elt_under_each_setting():
     keys = ("srdel", "srdt", "components", "planned", "compiled", "ran", "repairs", "questions")
     assert [[row[key] for key in keys] for row in table] == [
         [1, 1, 1, 1, 1, 1, 1, 0],
-        [1, 0, 0, 0, 0, 0, 3, 0],
+        [1, 0, 0, 0, 0, 0, 5, 0],
         [1, 1, 1, 1, 1, 1, 0, 1],
         [1, 0, 1, 1, 1, 1, 0, 1],
     ]
-    assert ["Only paid" in model.prompts[n] for n in (1, 9, 11, 15)] == [True, False, True, False]
-    assert [model.prompts[n].count("Request:") for n in (1, 4)] == [3, 1]
+    assert ["Only paid" in model.prompts[n] for n in (1, 11, 13, 17)] == [True, False, True, False]
+    assert ["similar pipelines" in model.prompts[n] for n in (1, 4)] == [True, False]
     assert (
         json.loads(Path("out/metrics.json").read_text())["table"] == table
         and Path("out/plot.png").exists()
@@ -95,12 +107,12 @@ def test_a_table_and_its_columns_may_have_no_description():
         entry[key] = str(TASKS / "elt" / entry[key])
     target["description"] = target["columns"][0]["description"] = None
     write("tasks.jsonl", json.dumps(task))
-    model = Scripted(UNDERSTOOD, RIGHT, small=False)
+    model = InItsFolder(UNDERSTOOD, RIGHT, small=False)
     assert lakewright.evaluate("elt", ".", model=model).metrics["srdt"] == 1
 
 
 def test_stability_counts_the_versions_of_a_plan():
-    model = Scripted(
+    model = InItsFolder(
         *(r for query in (RIGHT, RIGHT, WRONG) for r in (UNDERSTOOD, query)), small=False
     )
     found = lakewright.evaluate("stability", TASKS / "elt", repeats=3, model=model).metrics

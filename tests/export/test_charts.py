@@ -6,9 +6,10 @@ import pyarrow as pa
 import pytest
 
 import lakewright
-from lakewright.agents.charts.designing import draft
-from lakewright.agents.charts.wording import chart_wanted
+from lakewright.agents.charts import draft
 from lakewright.core import charts
+from lakewright.core.rows import Rows
+from tests.support import building
 from tests.support.asking import sql, steps
 from tests.support.tools import Scripted, cli, failure, plan, rows, step, write
 
@@ -25,45 +26,30 @@ def data():
     write("t.csv", "city,n\n<script>x</script>,1\nRome,2.5\nRome,1\n")
 
 
-@pytest.mark.parametrize(
-    ("said", "table", "file"),
-    [
-        ("plot revenue by month", "Show revenue by month", None),
-        ("Make a bar chart of n by city and save it to out/n.svg", "Show n by city", "out/n.svg"),
-        ("Count orders per day as a line graph", "Count orders per day", None),
-        ("Total by city, then plot it.", "Total by city.", None),
-        ("How many plots are in each field?", None, None),
-        ("List each year, plot type and plot size", None, None),
-        ("How many birds were seen in a plot?", None, None),
-        ("Read t.csv and plot n by city", "Read t.csv and show n by city", None),
-        ("Which songs are in the chart of 1999?", None, None),
-    ],
-)
-def test_a_request_for_a_chart_is_told_from_a_word_in_the_data(said, table, file):
-    wanted = chart_wanted(said)
-    assert (wanted and wanted.table, wanted and wanted.file) == (table, file)
+def drafted(table, form="any"):
+    return draft(Rows.write(Path("t.arrow"), iter(table.to_batches())), form)
 
 
 @pytest.mark.parametrize(
-    ("said", "columns", "mark"),
+    ("form", "columns", "mark"),
     [
-        ("", {"month": [1, 2], "a.b": [1.5, 2]}, "line"),
-        ("", {"city": ["a"], "kind": ["b"], "n": [1]}, "bar"),
-        ("", {"x": [1], "y": [2]}, "point"),
+        ("any", {"month": [1, 2], "a.b": [1.5, 2]}, "line"),
+        ("any", {"city": ["a"], "kind": ["b"], "n": [1]}, "bar"),
+        ("any", {"x": [1], "y": [2]}, "point"),
         ("histogram", {"x": [1, 2], "city": ["a", "b"]}, "bar"),
         ("pie", {"city": ["a"], "n": [1]}, "arc"),
-        ("heat map", {"city": ["a", "b"], "kind": ["b", "c"], "n": [1, 2]}, "rect"),
+        ("heatmap", {"city": ["a", "b"], "kind": ["b", "c"], "n": [1, 2]}, "rect"),
     ],
 )
-def test_code_drafts_a_valid_chart_from_the_types(said, columns, mark):
-    spec = draft(said, table := pa.table(columns))
+def test_code_drafts_a_valid_chart_from_the_types(form, columns, mark):
+    spec = drafted(table := pa.table(columns), form)
     charts.require_valid(spec, table.schema)
     assert spec["mark"]["type"] == mark
 
 
 def test_what_varies_most_goes_along_the_axis():
     table = pa.table({"year": [1, 1, 2], "month": [1, 2, 3], "shop": ["a"] * 3, "n": [1, 2, 3]})
-    assert [channel["field"] for channel in draft("", table)["encoding"].values()] == [
+    assert [channel["field"] for channel in drafted(table)["encoding"].values()] == [
         "month",
         "n",
         "year",
@@ -88,20 +74,26 @@ def test_a_chart_is_validated_and_reaches_nothing(change, code):
 
 def test_build_saves_a_chart_by_a_load_so_the_saved_plan_draws_it_again():
     request = "Plot the total n by city from t.csv and save it to n.svg"
-    lakewright.build(request, model=Scripted(*[TOTALS] * 3), yes=True, save="p.yaml")
+    chart = {"tool": "chart", "arguments": {"id": "bars", "inputs": ["totals"], "spec": BAR}}
+    calls = [
+        building.sql("totals", TOTALS),
+        chart,
+        building.load("bars", "n.svg"),
+        building.finish(),
+    ]
+    building.build(request, building.roles("t.csv", building.into("n.svg")), calls, save="p.yaml")
     assert "&lt;script" in Path("n.svg").read_text()
     write("t.csv", "city,n\nBern,1\n")
     assert rows(lakewright.run("p.yaml")) == [("Bern", 1)] and "Bern" in Path("n.svg").read_text()
-    asked = failure(lakewright.build, "Plot the total n by city from t.csv", model=Scripted())
+    asked = failure(building.build, "Plot the total n by city from t.csv", building.roles("t.csv"))
     assert "chart.png" in asked.message
 
 
 def test_ask_has_a_large_model_refine_the_chart_until_it_is_valid():
-    model = Scripted(
-        steps(sql(TOTALS)), {"spec": BAR | {"data": {"url": "x"}}}, {"spec": BAR}, small=False
-    )
+    charts = (BAR | {"data": {"url": "x"}}, BAR)
+    model = Scripted(*(steps(sql(TOTALS), chart=chart) for chart in charts), small=False)
     record = lakewright.ask("Plot n by city", sources="t.csv", model=model, chart="n.html")
-    assert "Show n by city" in model.prompts[0] and "Rome" not in model.prompts[1]
+    assert "refers to no URL" in model.prompts[1]
     assert record.chart.spec == BAR == record.plan["steps"][-1]["spec"] and len(rows(record)) == 2
     assert "<svg" in Path("n.html").read_text() and "<script" not in Path("n.html").read_text()
 

@@ -12,6 +12,7 @@ import lakewright
 from lakewright.core.rows import Rows
 from lakewright.core.yaml import read_yaml
 from lakewright.export import kubeflow_task
+from tests.support import building
 from tests.support.asking import sql
 from tests.support.asking import steps as planned
 from tests.support.stores import Store, held_snapshots
@@ -234,9 +235,16 @@ def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml_when_a_tas
         {"save": "p.yaml"},
     )
     if command == "build":
-        lakewright.build(
+        building.settings()
+        building.build(
             "Total n by city in t.csv and save to out.parquet",
-            model=Scripted(*[query] * 3),
+            building.roles("t.csv", building.into("out.parquet")),
+            [
+                building.sql("totals", query),
+                building.load("totals", "out.parquet"),
+                building.finish(),
+            ],
+            yes=False,
             **options,
         )
     elif command == "ask":

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 import lakewright
-from lakewright.agents.build.discovery import tool_examples
+from lakewright.agents.small.tool_steps import EXAMPLES
+from lakewright.core.yaml import read_yaml
 from lakewright.sandbox.tools import Tool
 from tests.support.tools import (
     ROOT,
@@ -54,13 +55,15 @@ def test_answers_stay_with_their_rows_across_batches():
     assert found["h"].to_pylist() == list(range(70_000))
 
 
-@pytest.mark.parametrize("example", tool_examples(), ids=lambda example: example.request[:20])
+@pytest.mark.parametrize(
+    "example", read_yaml(EXAMPLES), ids=lambda example: example["request"][:20]
+)
 def test_the_examples_that_steer_new_tools_work(example):
-    tool = Tool.parse(example.code)
+    tool = Tool.parse(example["code"])
     record = use(
-        {"x": [example.given]}, tool.name, tool.source, {tool.parameters[0].name: "x"}, into="y"
+        {"x": [example["given"]]}, tool.name, tool.source, {tool.parameters[0].name: "x"}, into="y"
     )
-    assert rows(record) == [(example.given, example.gives)]
+    assert rows(record) == [(example["given"], example["gives"])]
 
 
 @pytest.mark.parametrize(

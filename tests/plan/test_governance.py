@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 import lakewright
-from tests.support.tools import Scripted, cli, failure, plan, step, write
+from tests.support.building import build, copying, finish, into, large, load, roles, settings, sql
+from tests.support.tools import cli, failure, plan, step, write
 
 SETTINGS = """
 [connections.prod]
@@ -61,23 +62,22 @@ def test_a_tree_of_files_cannot_be_written_over_a_protected_folder():
 
 
 def test_the_settings_can_withhold_values_whatever_the_command_says():
-    write("lakewright.toml", 'share = "schema"'), write("pets.csv", "name,age\nMARKER,7\n")
-    reading = {
-        "sources": [{"location": 1}],
-        "targets": [{"destination": 2, "instruction": "age over 3"}],
-    }
-    model = Scripted(reading, "select * from pets where age > 3", small=False)
-    lakewright.build("pets.csv with age over 3, into out.csv", model=model, share="samples")
-    assert "MARKER" not in str([model.prompts, model.reviews])
+    settings('share = "schema"'), write("pets.csv", "name,age\nMARKER,7\n")
+    model = large(*copying("pets.csv", "pets", "out.csv"))
+    lakewright.build("pets.csv into out.csv", model=model, share="samples")
+    assert "Table pets" in model.prompts[1] and "MARKER" not in str(model.prompts)
 
 
 def test_the_audit_log_says_who_ran_what_and_shows_tampering():
     write("pets.csv", "name,age\nRex,7\nTom,2\n")
-    model = Scripted("SELECT * FROM pets WHERE age > 3")
-    record = lakewright.build("pets.csv with age over 3, into out.csv", model=model, yes=True)
+    settings()
+    steps = [sql("old", "from pets where age > 3"), load("old", "out.csv"), finish()]
+    record = build(
+        "pets.csv with age over 3, into out.csv", roles("pets.csv", into("out.csv")), steps
+    )
     ended, ran, *asked = lakewright.audit().to_arrow().to_pylist()
     assert {entry["run_id"] for entry in (ended, ran, *asked)} == {record.run_id} and ran["user"]
-    assert [entry["event"] for entry in asked] == ["model"] * record.usage.model_calls
+    assert [entry["event"] for entry in asked] == ["model", "build", "model"]
     assert (
         "scripted" in asked[0]["what"]
         and "replace out.csv" in ran["what"]

@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import building
 from tests.support.asking import move, sql, steps
 from tests.support.browser import app, chromium, downloaded, photograph
 from tests.support.stores import Store
@@ -127,23 +128,20 @@ def test_planners_are_compared_side_by_side(visit):
 def test_build_asks_previews_and_writes_only_on_approval(visit):
     page, replies = visit("build")
     photograph(page, "build-empty")
-    say(page, "Drop the orders table")
-    expect(page.get_by_role("alert").get_by_text("never drops")).to_be_visible()
+    replies += [building.roles("nowhere.csv")] * 4
+    say(page, "Do something")
+    expect(page.get_by_role("alert").get_by_text("not one of the listed places")).to_be_visible()
     photograph(page, "build-failed")
-    understood = {
-        "sources": [{"location": 1}, {"location": 2}],
-        "targets": [{"instruction": "Total by city."}],
-    }
-    replies.append(slowly(seen := threading.Event(), understood))
+    replies.append(slowly(seen := threading.Event(), building.roles([])))
     say(page, "Total the amount by city")
     expect(page.get_by_text("asking openai:scripted")).to_be_visible()
     photograph(page, "build-working")
     seen.set()
     expect(page.get_by_text("Where should the result go?")).to_be_visible()
+    calls = [building.sql("totals", BY_CITY), building.load("totals", "report.duckdb", "revenue")]
     replies += [
-        understood
-        | {"targets": [{"name": "revenue", "destination": 3, "instruction": "Total by city."}]},
-        f"```sql\n{BY_CITY}\n```",
+        building.roles([], building.into("report.duckdb", "revenue")),
+        [*calls, building.finish()],
     ]
     say(page, "table revenue in report.duckdb")
     expect(cell(page, "Oslo")).to_be_attached()

@@ -228,6 +228,14 @@ def test_two_readings_are_asked_about_only_if_their_rows_differ():
     assert "1 of the 2 rows of 2 are not in 1" in error.message and "Tom" in error.message
 
 
+def test_two_readings_under_one_meaning_are_not_taken_for_the_same():
+    twins = [{"meaning": "old", "query": f"from pets where age > {n}"} for n in (1, 3)]
+    rest = [OLD, load("old", "old.csv"), finish()]
+    model = large(to_csv("old.csv"), use("compare_readings", readings=twins), rest)
+    lakewright.build("old pets.csv to old.csv", model=model)
+    assert "a `meaning` of its own" in results(model)[0]
+
+
 def test_a_stopped_conversation_continues_with_its_options():
     first = failure(build, "copy vet.db", roles("vet.db"), save="plan.yaml").record
     understood, which = roles("vet.db", into("out.csv")), use("ask_user", question="Which?")
