@@ -126,11 +126,9 @@ def test_a_small_model_that_says_an_intent_only_looks_gets_a_cell_that_changes_n
     assert "leaves `jobs` as it was" in record.warnings[0].message
 
 
-def test_a_small_model_that_says_an_intent_changes_the_data_is_asked_for_an_assignment():
-    replies = ["jobs.dropna()", "change", "jobs = jobs.dropna()", "len(jobs)"]
-    record, model = run(["Lose the incomplete ones.", "Count."], *replies)
-    assert (rows(record), codes(record)) == ([(3,)], {"cell_amended"})
-    assert model.requests[2].opening.endswith("jobs =")
+def test_a_judgement_that_an_intent_changes_the_data_warns_and_overwrites_nothing():
+    record, _ = run(["The top two.", "Count."], "jobs.nlargest(2, 'hours')", "change", "len(jobs)")
+    assert (rows(record), codes(record)) == ([(4,)], {"doubtful_cell"})
 
 
 def test_a_judgement_that_is_no_answer_leaves_the_cell_as_written():

@@ -13,7 +13,7 @@ from lakewright.core.yaml import read_yaml
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 
-_SURE = 0.8  # how certain a judgement must be to overrule the reply
+_SURE = 0.9  # how certain a judgement must be to count against the reply
 _SHORTEST_PART, _LONG_REQUEST, _LONGEST_REQUEST = 3, 12, 150  # words
 
 

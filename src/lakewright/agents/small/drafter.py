@@ -55,34 +55,27 @@ class SmallDrafter:
             best = self._with_the_effect_meant(best, task)
         return Draft([best])
 
-    def _replies(self, task: Task, samples: int, start: str = "") -> list[str]:
-        aids = {"samples": samples, "opening": f"```python\n{start}", "stop": ["\n```"]}
+    def _replies(self, task: Task, samples: int) -> list[str]:
+        aids = {"samples": samples, "opening": "```python\n", "stop": ["\n```"]}
         replies = self.chat.drawn(task.label, _messages(task), _REPLY_TOKENS, **aids)
         return [code_in(reply) for reply in replies] or [""]
 
     def _with_the_effect_meant(self, best: Attempt, task: Task) -> Attempt:
-        """Where the code changes a frame, or shows what could be meant to, ask the model what the
-        intent wants. If it is sure of the opposite, try a candidate that does that."""
+        """Ask the model whether the intent changes the data, where the code leaves room for doubt.
+        Its judgement may spare a frame. It is not reliable enough to overwrite one."""
         changed = trial.changed_frames(best.code, task)
-        if len(changed) == 1 and only_adds_columns(best.code, task.frames[changed[0]]):
+        if not changed and _shows_a_version_of_a_frame(best, task):
+            if cell_decisions.effect(self.chat, task.intent) == "change":
+                best.doubts.append("it changes no frame, though the intent may ask for that")
             return best
-        start = "" if changed else _start_of_an_assignment(best, task)
-        effect = cell_decisions.effect(self.chat, task.intent) if changed or start else None
-        if len(changed) == 1 and effect == "look":
-            names = [variable.name for variable in task.variables]
-            other = trial.attempt(on_a_copy(best.code, changed[0], names), task)
-            other.doubts, other.warnings = best.doubts, list(best.warnings)
-            change = f"leaves `{changed[0]}` as it was, since the intent seems only to look"
-        elif start and effect == "change":
-            other = _mended(self._replies(task, 0, start)[0], task)
-            changed = trial.changed_frames(other.code, task)
-            if not (changed and other.is_sound):
-                best.doubts.append("it changes no frame, though the intent seems to ask for that")
-                return best
-            change = f"changes `{changed[0]}` for later cells, since the intent seems to ask that"
-        else:
+        if len(changed) != 1 or only_adds_columns(best.code, task.frames[changed[0]]):
             return best
-        other.warnings.append(_amended(change))
+        if cell_decisions.effect(self.chat, task.intent) != "look":
+            return best
+        names = [variable.name for variable in task.variables]
+        other = trial.attempt(on_a_copy(best.code, changed[0], names), task)
+        change = f"leaves `{changed[0]}` as it was, since the intent seems only to look"
+        other.doubts, other.warnings = best.doubts, [*best.warnings, _amended(change)]
         return other if other.ran else best
 
 
@@ -116,20 +109,16 @@ def _winner(attempts: list[Attempt]) -> Attempt:
     return ranked[0][0] if ranked else attempts[0]
 
 
-def _start_of_an_assignment(best: Attempt, task: Task) -> str:
-    """If the result looks like a new version of the frame or of a column, how to begin keeping it."""
+def _shows_a_version_of_a_frame(best: Attempt, task: Task) -> bool:
+    """Whether the result has a frame's columns, or is a column of its length, and is not kept."""
     assert best.ran is not None
-    is_named = any(name in task.intent for name in all_assigned(best.code))
     frame = next((frame for frame in task.frames.values() if frame.name in best.code), None)
-    if frame is None or is_named:
-        return ""
+    if frame is None or any(name in task.intent for name in all_assigned(best.code)):
+        return False
+    if not best.ran.report.html:
+        return best.ran.rows.count == frame.rows != 1
     own = {column.name for column in frame.columns}
-    shown = best.ran.rows.schema.names[best.ran.report.index_columns :]
-    is_table = bool(best.ran.report.html)
-    if is_table and len(own & set(shown)) >= max(len(own) - 1, 1):
-        return f"{frame.name} ="
-    is_column = not is_table and len(shown) == 1 and best.ran.rows.count == frame.rows != 1
-    return f"{frame.name}['" if is_column else ""
+    return len(own & set(best.ran.rows.schema.names)) >= max(len(own) - 1, 1)
 
 
 def _messages(task: Task) -> list[Message]:
