@@ -122,6 +122,8 @@ def built(body):
     understood, calls = next(replies for words, replies in BUILDS.items() if words in said)
     if "assign_roles" in str(body["tools"]):
         return understood
+    if "choose_tables" in str(body["tools"]):
+        return building.copies()
     warehouse = re.search(r"\S+/warehouse.duckdb", said)
     return json.loads(json.dumps(calls).replace("WAREHOUSE", warehouse[0] if warehouse else ""))
 
@@ -134,7 +136,7 @@ def give_room_to_build(arguments):
 
 
 def scripted(request):
-    if re.search(rb'"(assign_roles|edit_step)"', request.body):
+    if re.search(rb'"(assign_roles|choose_tables|edit_step)"', request.body):
         return chat_completion(built(json.loads(request.body)))
     asked = json.dumps(json.loads(request.body)["messages"][-1]).lower()
     reply = next((r for words, r in REPLIES.items() if words.lower() in asked), "select * from t")

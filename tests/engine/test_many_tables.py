@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import lakewright
-from tests.support.building import build, extract, finish, into, load, roles, settings, sql
+from tests.support.building import build, copies, extract, finish, into, load, roles, settings, sql
 from tests.support.stores import Store
 from tests.support.tools import cli_json, codes, failure, plan, rows, step, write
 
@@ -150,6 +150,7 @@ def test_build_replicates_in_two_steps_and_builds_on_the_whole_history(source):
     build(
         "Replicate source.sqlite into x.duckdb by ts, marking deletes, and build total, a's sum of v",
         roles("source.sqlite", into("x.duckdb", "raw.*", "total")),
+        copies(),
         [
             extract("src", "source.sqlite", table="*", cursor="ts"),
             load("src", "x.duckdb", id="raw", schema="raw", mode="merge", mark_deleted=True),

@@ -26,6 +26,10 @@ def roles(reads, *writes, **more):
     return use("assign_roles", reads=listed, writes=list(writes), **more)
 
 
+def copies(*tables, but_not=()):
+    return use("choose_tables", tables=list(tables or "*"), but_not=list(but_not))
+
+
 def extract(id, source, **fields):
     return use("extract", id=id, source=source, **fields)
 

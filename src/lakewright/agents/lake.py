@@ -72,6 +72,11 @@ class Entry:
         )
 
     @property
+    def own_name(self) -> str:
+        """Without its schema."""
+        return self.table.rpartition(".")[2] if self.dialect else self.table
+
+    @property
     def named_table(self) -> str | None:
         """Its ``table`` in an extract step."""
         return self.table if holds_tables(self.opened) or len(self.opened.tables()) > 1 else None

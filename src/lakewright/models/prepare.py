@@ -20,7 +20,7 @@ from lakewright.core.errors import ModelError
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _READY = "openvino_model.xml"
 _NEEDED = ["config.json", "tokenizer.json", "tokenizer_config.json", "model*.safetensors"]
 

@@ -9,6 +9,7 @@ import pytest
 import lakewright
 from tests.support.building import (
     build,
+    copies,
     extract,
     files,
     finish,
@@ -86,6 +87,7 @@ def test_two_schemas_with_cursors_of_their_own_over_two_nights(postgresql):
     build(
         "sync conn:app, public and pay, to conn:dw under raw; just what changed, and no memos",
         roles("conn:app", into("conn:dw", "raw.*", except_tables=["pet_memos", "pay.bill_memos"])),
+        copies(but_not=["*_memos"]),
         [
             extract("public_tables", "conn:app", table="public.*", **read),
             load("public_tables", "conn:dw", id="raw_public", **how),
@@ -112,6 +114,7 @@ def test_two_schemas_with_cursors_of_their_own_over_two_nights(postgresql):
 def test_a_table_that_was_to_be_skipped_cannot_come_in_by_a_pattern():
     model = large(
         roles("conn:clinic", into("conn:dw", "*", except_tables=["calls"])),
+        copies(),
         [extract("everything", "conn:clinic", table="*"), load("everything", "conn:dw")],
         [
             extract("everything", "conn:clinic", table="*", exclude=["calls"]),

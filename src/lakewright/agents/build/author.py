@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -42,6 +43,19 @@ _MARK = {
     "anyOf": [{"type": "boolean"}, {"type": "string"}],
     "description": "true, or a name for the column in place of _deleted",
 }
+
+
+class Copies(BaseModel):
+    """Name the tables that the user wants copied, as they are listed or by patterns with *."""
+
+    tables: list[str]
+    but_not: list[str] = []
+
+    def covers(self, name: str) -> bool:
+        def fits(patterns: list[str]) -> bool:
+            return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+        return fits(self.tables) and not fits(self.but_not)
 
 
 class EditStep(BaseModel):
@@ -106,10 +120,25 @@ class ToolAuthor:
         return roles
 
     def write(self, draft: Draft, aids: Sequence[str]) -> None:
+        self._choose_copies(draft)
         land_sources(draft)
         draft.resume()
         loop = Loop(self.chat, draft.toolbox.briefing, _PlanTools(draft).all(), _MOST_TURNS, 6)
         loop.run("write the plan", self._prompt(draft, aids))
+
+    def _choose_copies(self, draft: Draft) -> None:
+        """Settle what a * stands for, from the tables' names and before any column is seen."""
+        entries, briefing = list(draft.workspace.lake.entries.values()), draft.toolbox.briefing
+        writes = [write for write in draft.roles.writes if "*" in "".join(write.tables)]
+        if not writes or len(entries) < 2 or draft.brief.spec.load_sources:
+            return
+        said = briefing.conversation(draft.brief.turns, blind=True)
+        prompt = Message("user", render("copies", said=said, entries=entries))
+        loop = Loop(self.chat, briefing, [tool("choose_tables", Copies, Finished, True)], 4)
+        copies: Copies = loop.run("settle which tables are copied", [prompt])
+        copied = {entry.own_name for entry in entries if copies.covers(entry.id)}
+        for write in writes:
+            write.except_tables += sorted({entry.own_name for entry in entries} - copied)
 
     def _prompt(self, draft: Draft, aids: Sequence[str]) -> list[Message]:
         brief, workspace, briefing = draft.brief, draft.workspace, draft.toolbox.briefing

@@ -17,7 +17,7 @@ def land_sources(draft: Draft) -> None:
     pattern = next(name for name in write.tables if "*" in name)
     left_out = {name.rpartition(".")[2].lower() for name in write.except_tables}
     for entry in workspace.lake.entries.values():
-        own = entry.table.rpartition(".")[2] if entry.dialect else entry.table
+        own = entry.own_name
         if own.lower() in left_out:
             continue
         own = identifier(own) if "." in own else own

@@ -148,7 +148,6 @@ class Draft:
 
     def plan(self) -> Plan:
         """Its loads, checks and charts, and what they stand on. A saved plan loses no step."""
-        """The loads, checks and charts, with all that they stand on."""
         workspace, saved = self.workspace, self.brief.saved
         kept = [step.id for step in saved.steps if step.id in workspace.steps] if saved else []
         ends = [s.id for s in workspace.steps.values() if isinstance(s, Load | Check | Chart)]

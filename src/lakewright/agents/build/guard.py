@@ -96,7 +96,8 @@ class Guard:
     def _allowed_as(self, load: Load, write: Write, source_tables: set[str]) -> str | None:
         """The entry of a role's `tables` that a load writes, "" if it has none, or else None."""
         holds, table = self.brief.holds(write.place), load.place.table or ""
-        own_names = source_tables - {_own_name(name).lower() for name in write.except_tables}
+        left_out = [form for name in write.except_tables for form in (name, _own_name(name))]
+        own_names = source_tables.difference(*map(_spellings, left_out))
         if holds == "files":
             return self._allowed_in_folder(load, write, own_names)
         if load.destination != write.place:
@@ -151,7 +152,7 @@ class Guard:
         elif step.table and any(entry.named_table for entry in own):
             names = [_own_name(step.table)]
         elif own:
-            names = [_own_name(e.table) if e.dialect else e.table for e in own]
+            names = [entry.own_name for entry in own]
         else:  # a path or a pattern inside a folder
             names = [entry.table for entry in entries if self._is_in(step.source, entry.source)]
             names += [] if is_pattern(step.source) else [stem_of(step.source)]

@@ -12,7 +12,7 @@ from lakewright.agents.build.draft import Draft
 from lakewright.agents.conversation import question
 from lakewright.agents.loop import ends_the_work
 from lakewright.agents.small import examples
-from lakewright.agents.small.decisions import answer
+from lakewright.agents.small.decisions import SURE, answer
 from lakewright.catalog.links import named_values
 from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.errors import LakewrightError
@@ -30,7 +30,7 @@ EXAMPLES = Path(__file__).with_name("changes.yaml")
 _SYSTEM = (
     "You edit a DuckDB SQL query. Make the one change that is asked for, and copy everything else."
 )
-_SHOWN_EXAMPLES, _VARIED_REPLIES, _SURE = 5, 4, 0.75
+_SHOWN_EXAMPLES, _VARIED_REPLIES = 5, 4
 Editable = Sql | Filter
 
 
@@ -72,7 +72,7 @@ def _chosen(steps: list[Editable], draft: Draft, chat: Chat) -> Editable:
     about = "\n".join(f"{step.id}: {_one_line(step.queries()[0])[:300]}" for step in steps[:12])
     asked = f"Request: {brief.text}\nWhich query must change?"
     choice = answer(chat, "choose a step", about, asked, [step.id for step in steps[:12]])
-    if choice.certainty < _SURE:
+    if choice.certainty < SURE:
         raise question("which_step", f"Which step should change: {', '.join(s.id for s in steps)}?")
     return next(step for step in steps if step.id == choice.answer)
 
@@ -118,9 +118,9 @@ def _with_query(step: Editable, sql: str) -> Editable:
         return step.model_copy(update={"query": sql})
     tree = parse_query(sql)
     condition = tree.args.get("where")
-    if condition is None or tree.where("true", append=False) != parse_query(
-        step.queries()[0]
-    ).where("true", append=False):
+    clauses = {name for name, clause in tree.args.items() if clause}
+    keeps_columns = [item.sql() for item in tree.expressions] == ["*"]
+    if condition is None or clauses != {"expressions", "from_", "where"} or not keeps_columns:
         raise LakewrightError("bad_step", f"{step.id} is a filter, and can only keep or drop rows.")
     return step.model_copy(update={"where": condition.this.unnest().sql("duckdb")})
 

@@ -9,6 +9,7 @@ from lakewright.core.errors import ModelError
 from lakewright.models.chat import Chat, without_thinking
 from lakewright.models.protocol import Message
 
+SURE = 0.75  # the certainty from which a decision is acted on without asking
 _LINE_TOKENS, _LISTED = 120, 12
 _SPECIAL = frozenset("\\.^$|?*+()[]{}")
 

@@ -33,6 +33,7 @@ class Evidence:
     values: dict[str, list[str]]  # each value that stands in it, and the columns that hold it
     named: dict[str, list[range]]  # columns that stand in it in full, and where
     hinted: set[str]  # those, and columns of which a word or a value stands in it
+    is_for_a_pipeline: bool = False  # whose rows are published, so that a guess costs more
 
     @classmethod
     def of(cls, text: str, views: Sequence[View], values: dict[str, list[str]]) -> Evidence:
@@ -106,6 +107,12 @@ def _columns_match(query: Query, evidence: Evidence) -> Iterator[Doubt]:
     keeps_columns = query.tree.is_star or any(view.keeps_columns for view in evidence.views)
     for name in () if keeps_columns else sorted(used - evidence.hinted):
         yield Doubt(0.2, f"the request does not mention the column {name}")
+    tested = {
+        c.name.lower() for w in query.tree.find_all(exp.Where) for c in w.find_all(exp.Column)
+    }
+    for name in sorted(used - evidence.hinted) if evidence.is_for_a_pipeline else ():
+        if name.lower() in tested:
+            yield Doubt(SERIOUS, f"it filters by {name}, which the request does not mention")
     for total in query.tree.find_all(exp.Sum, exp.Avg):
         if id(total.this) in held and family_of(held[id(total.this)]) == "text":
             table, name = held[id(total.this)]

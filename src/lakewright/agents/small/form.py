@@ -1,7 +1,15 @@
-"""A request as a form, which a small model fills in one field at a time from the user's words alone.
+"""A request as a form, which a small model fills in one choice at a time from the user's words alone.
 
-Nearly every field is held to the places and the words that the request has, so the model only
-chooses. The fields so far are the opening of its reply, so a local model rereads nothing.
+    from conn:lib table loans to conn:mart table stage.loans
+    rest: only changed rows by edited
+    also: nothing
+    incremental: yes
+    by column: edited
+    ...
+
+Places and names are held to those that the request has. `rest` is the model's own summary, which
+makes the settings after it easier. The form so far is the opening of each reply, so a local model
+rereads nothing. requests.yaml has the worked forms.
 """
 
 from __future__ import annotations
@@ -11,56 +19,78 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.roles import Brief
+from lakewright.agents.small import examples
 from lakewright.agents.small.decisions import Choice, choose, complete
+from lakewright.catalog.words import rank
+from lakewright.core.locations import stem_of
 from lakewright.core.yaml import read_yaml
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 
-NONE, SAME, EVERYTHING = "none", "same", "everything"
+NONE, NOWHERE, EVERY_TABLE = "none", "nowhere", "*"
 CHART, PYTHON, NOTHING = "draw a chart", "use Python", "nothing"
 IMPOSSIBLE = ("delete at the source", "send a message", "change permissions", "alter the source")
-_MOST_OUTPUTS, _MOST_ITEMS, _MOST_WORDS = 8, 8, 300
-_SURELY = 0.6
+POSSIBLE_CHANGE = 0.2  # the chance of a change from which its words are asked for
+_MOST_OUTPUTS, _MOST_ITEMS, _MOST_WORDS, _SIMILAR_EXAMPLES = 8, 8, 300, 6
+_LIKELY, _CLEAR = 0.45, 0.7  # the certainty needed for an expected choice, and for any other
+_TESTS = ("is unique", "is not null", ">=", "<=", ">", "<", "=", "<>", "in", "between", "like")
 _PURPOSE = "read the request"
+
+
+@dataclass(frozen=True)
+class Taken:
+    place: str
+    table: str = ""  # the user's word for it, or EVERY_TABLE
 
 
 @dataclass
 class Output:
-    """One table or file to write, or several tables that keep their names."""
+    """One table or file to write, or all of a source's tables under their own names."""
 
-    taken: list[str]  # places, or the user's words for tables
-    into: str
+    taken: list[Taken] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    schema: str | None = None
-    name: str | None = None  # None keeps each source table's own
-    change: str = ""  # the user's words for the transformation
+    into: str = NOWHERE
+    name: str = ""  # in a place that holds tables, perhaps after a schema
+    is_sure: bool = True  # of where it is written, and under which name
+    change: str = ""  # the transformation, in the model's words
+    chance_of_change: float = 0
 
 
 @dataclass
 class Form:
-    reads: list[str] = field(default_factory=list)
-    writes: dict[str, float] = field(default_factory=dict)  # with how certain each is
     outputs: list[Output] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)
+    unclaimed: list[str] = field(default_factory=list)  # dotted names that no output has
+    rivals: list[str] = field(default_factory=list)  # sources that the model hesitated between
+    rest: str = NOTHING
+    also: str = NOTHING
     only_new: bool = False
     cursors: list[str] = field(default_factory=list)
     mode: str = "replace"
     key: list[str] = field(default_factory=list)
     marks_deleted: bool = False
     checks: list[str] = field(default_factory=list)
-    also: str = NOTHING
 
 
 def words_in(text: str) -> list[str]:
     """Whatever could be a name, each once."""
-    return list(dict.fromkeys(re.findall(r"[\w*]+(?:-\w+)*", text)))[:_MOST_WORDS]
+    return list(dict.fromkeys(re.findall(r"\w+(?:-\w+)*", text)))[:_MOST_WORDS]
 
 
 def clauses_in(text: str) -> list[str]:
     """The text, divided at its punctuation."""
     return [part.strip() for part in re.split(r"[.,;!?](?:\s+|$)|\n", text) if part.strip()]
+
+
+def without_places(brief: Brief) -> str:
+    text = brief.text
+    for place in sorted(brief.places, key=lambda place: -len(place.spelling)):
+        text = text if place.is_bare else text.replace(place.spelling, " ")
+    return text
 
 
 class FormFiller:
@@ -69,140 +99,225 @@ class FormFiller:
     ) -> None:
         """``places`` may be read or written. ``given`` are destinations beyond doubt."""
         self._chat, self._brief, self._places, self._given = chat, brief, places, given
-        request, text = brief.text, brief.text
+        connected = [source.location for source in brief.spec.sources]
+        readable = [place for place in places if place not in given]
+        self._readable = list(dict.fromkeys([*readable, *connected])) or list(places)
+        request = brief.text
         if len(brief.turns) > 1:
             request = Briefing().conversation(brief.turns, blind=True)
+        request += "".join(f" (there is {place})" for place in connected if place not in request)
         request += "".join(f" (into {place})" for place in given if place not in request)
-        self._messages = [*_examples(), Message("user", request)]
-        for place in sorted(brief.places, key=lambda place: -len(place.spelling)):
-            text = text if place.is_bare else text.replace(place.spelling, " ")
+        self._messages = [*_examples_for(request), Message("user", request)]
+        text = without_places(brief)
         self._words = words_in(text)
-        self._dotted = re.findall(r"\w+\.[\w*]+", text)
+        self._dotted = list(dict.fromkeys(re.findall(r"\b[^\W\d]\w+\.[^\W\d]\w+", text)))
         self._filled = ""
+        self._unsure_sources: list[str] = []
 
     def fill(self) -> Form:
         form = Form()
-        readable = [place for place in self._places if place not in self._given] or self._places
-        form.reads = [one.answer for one in self._list("read:", readable)]
-        writable = [p for p in self._places if p not in form.reads or self._has_tables(p)]
-        form.writes = {one.answer: one.certainty for one in self._list("write:", writable)}
-        form.writes |= dict.fromkeys(self._given, 1.0)
-        if form.writes:
-            self._loading(form)
+        if not self._readable:
+            return form
+        self._lines(form)
+        form.rest = self._line("rest:")
         form.also = self._one("also:", [NOTHING, CHART, PYTHON, *IMPOSSIBLE]).answer
-        if form.writes and (form.also not in IMPOSSIBLE or len(self._brief.turns) > 1):
-            self._outputs(form)
+        may_go_on = form.also not in IMPOSSIBLE or len(self._brief.turns) > 1
+        if form.outputs and may_go_on:
+            self._loading(form)
+            self._changes(form)
+            self._read_what_is_spoken_of(form)
         return form
 
-    def _outputs(self, form: Form) -> None:
-        sources = [*form.reads, *(source.location for source in self._brief.spec.sources)]
-        names = [*self._dotted, *self._words, EVERYTHING]
-        has_many = any(self._brief.holds(place) != "one table" for place in sources)
-        takeable = [*sources, *(names if has_many or not form.reads else [])]
-        while len(form.outputs) < _MOST_OUTPUTS:
-            taken = [one.answer for one in self._list("take:", takeable, may_be_empty=False)]
-            output = Output(taken, into=next(iter(form.writes)))
-            if EVERYTHING in taken:
-                output.left_out = [one.answer for one in self._list("except:", self._words)]
-            output.change = self._change(form)
-            if len(form.writes) > 1:
-                output.into = self._one("into:", list(form.writes)).answer
-            if self._has_tables(output.into):
-                self._name(output)
-            if output in form.outputs:
-                return
-            form.outputs.append(output)
-            lacks_one = form.writes.keys() - {output.into for output in form.outputs}
-            if not lacks_one and self._peek(["take", "end"]) == "end":
-                return
+    def _lines(self, form: Form) -> None:
+        lines: list[Output] = []
+        while len(lines) < _MOST_OUTPUTS:
+            before, line = self._filled, self._output(lines, self._readable)
+            others = [place for place in self._readable if place != line.into]
+            if Taken(line.into, line.name) in line.taken and others:  # onto itself: a slip
+                self._filled = before
+                line = self._output(lines, others)
+            if any((line.taken, line.into, line.name) == (o.taken, o.into, o.name) for o in lines):
+                self._filled = before
+                break
+            lines.append(line)
+            lacks_one = set(self._given) - {one.into for one in lines}
+            if line.into == NOWHERE or (not lacks_one and self._peek(["from", "rest"]) == "rest"):
+                break
+        form.reads = list(dict.fromkeys(one.place for line in lines for one in line.taken))
+        named = {one.table for line in lines for one in line.taken} | {one.name for one in lines}
+        form.unclaimed = [name for name in self._dotted if name not in named]
+        used = {*form.reads, *(line.into for line in lines)}
+        idle = [place for place in self._readable if place not in used and self._has_tables(place)]
+        if idle and self._unsure_sources:
+            form.rivals = [self._unsure_sources[0], *idle]
+        for line in (line for line in lines if line.into != NOWHERE):
+            twin = next(
+                (o for o in form.outputs if (o.into, o.name) == (line.into, line.name)), None
+            )
+            if twin and self._brief.holds(line.into) != "files":
+                twin.taken += [one for one in line.taken if one not in twin.taken]
+            else:
+                form.outputs.append(line)
 
-    def _change(self, form: Form) -> str:
-        options = [" no\n", " yes.", *([f" {SAME}\n"] if form.outputs else [])]
-        choice = self._unless_surely_no("change:", options, " yes.")
-        if choice == SAME:
-            return form.outputs[-1].change
-        if choice == "no":
-            return ""
-        words = self._line()
-        return words if self._brief.quotes(words) else self._brief.text
+    def _output(self, earlier: Sequence[Output], readable: Sequence[str]) -> Output:
+        """One line: what is taken, `with` what else, and `to` where."""
+        written = [one.into for one in earlier if not self._has_tables(one.into)]
+        output, place, word = Output(), "", "from"
+        self._filled += word
+        while word != "to":
+            ends = ["to", "with"] if len(output.taken) < _MOST_ITEMS else ["to"]
+            tables = [f" {name} {end}" for name in (*self._dotted, *self._words) for end in ends]
+            if word == "table":
+                options = [*tables, f" {EVERY_TABLE} to", f" {EVERY_TABLE} except"]
+            else:
+                options = tables if place and self._has_tables(place) else []
+                for other in (p for p in readable if p not in written):
+                    followers = ["table"] if self._has_tables(other) else ends
+                    options += [f" {other} {follower}" for follower in followers]
+            choice = self._choose("", options)
+            name, _, next_word = choice.answer.strip().rpartition(" ")
+            if name in readable and word != "table":
+                place, name = name, ""
+                if next_word == "table" and choice.certainty < _CLEAR:
+                    self._unsure_sources.append(place)
+            word = next_word
+            if word != "table":
+                output.taken.append(Taken(place, name))
+            if word == "except":
+                output.left_out = self._list("", self._words, ending=" to")
+                break
+        read = {one.place for line in (*earlier, output) for one in line.taken}
+        self._destination(output, [p for p in self._places if p not in read or self._has_tables(p)])
+        return output
+
+    def _destination(self, output: Output, writable: Sequence[str]) -> None:
+        spelt = [f" {p} table" if self._has_tables(p) else f" {p}\n" for p in writable]
+        choice = self._choose("", [*spelt, *([] if self._given else [f" {NOWHERE}\n"])])
+        output.into = choice.answer.removesuffix(" table").strip()
+        has_rivals = len(set(writable) - {one.place for one in output.taken}) > 1
+        output.is_sure = choice.certainty >= (_CLEAR if has_rivals else _LIKELY)
+        if choice.answer.endswith(" table"):
+            self._name(output)
 
     def _name(self, output: Output) -> None:
-        name = self._one("name:", [SAME, *self._dotted, *self._words]).answer
-        schema, _, name = name.rpartition(".")
-        if not schema and self._brief.has_schemas(output.into):
-            schema = self._one("schema:", [NONE, *self._words]).answer
-        output.schema = None if schema in ("", NONE) else schema
-        output.name = None if name in (SAME, "*") else name
+        """A table's name, perhaps after a schema. One that the user gave with its schema is not
+        offered without it."""
+        taken = [one.table or stem_of(one.place) for one in output.taken]
+        own = [name.rpartition(".")[2] for name in taken]
+        dotted = [name for name in self._dotted if name not in taken]
+        names = [n for n in (*self._words, *own) if not any(d.endswith(f".{n}") for d in dotted)]
+        schemas = self._words if self._brief.has_schemas(output.into) else []
+        choices = [self._choose("", [*(f" {n}\n" for n in names), *(f" {s}." for s in schemas)])]
+        first = choices[0].answer.strip()
+        if first.endswith("."):
+            tables = [name for name in (*self._words, *own) if f"{name}." != first]
+            choices.append(self._choose("", [f"{name}\n" for name in tables]))
+        output.name = "".join(choice.answer.strip() for choice in choices)
+        for choice in choices:
+            is_expected = choice.answer.strip() in own or output.name in dotted
+            output.is_sure &= choice.certainty >= (_LIKELY if is_expected else _CLEAR)
 
     def _loading(self, form: Form) -> None:
-        incremental = self._pick("incremental:", [" no\n", " yes, by", " yes\n"])
-        form.only_new = incremental != "no"
-        if incremental == "yes, by":
-            form.cursors = [one.answer for one in self._list("", self._words, may_be_empty=False)]
+        form.only_new = self._one("incremental:", ["no", "yes"]).answer == "yes"
+        if form.only_new:
+            form.cursors = self._columns("by column:")
         modes = ["append", "upsert"] if form.only_new else ["replace", "append", "upsert"]
         form.mode = self._one("mode:", modes).answer.replace("upsert", "merge")
         if form.mode == "merge":
-            form.key = [one.answer for one in self._list("key:", self._words)]
+            form.key = self._columns("key:")
             form.marks_deleted = self._one("mark deleted:", ["yes", "no"]).answer == "yes"
-        if self._pick("check:", [" no\n", " yes."]) != "no":
-            form.checks = [rule.strip() for rule in self._line().split(";") if rule.strip()]
+        if self._choose("check:", [" no\n", " yes."]).answer == " yes.":
+            rules = [f" {word} {test}" for word in self._words for test in _TESTS]
+            rule = f"{self._choose('', rules).answer} {self._line('')}"
+            form.checks = [part.strip() for part in rule.split(";") if part.strip()]
 
-    def _unless_surely_no(self, label: str, options: Sequence[str], otherwise: str) -> str:
-        """A wrong "no" would pass in silence. A wrong "yes" leads to a query, which is tried."""
-        choice = self._choose(label, options)
-        if choice.answer.strip() == "no" and choice.certainty < _SURELY:
-            self._filled = self._filled.removesuffix(choice.answer) + otherwise
-            return otherwise.strip()
-        return choice.answer.strip()
+    def _columns(self, label: str) -> list[str]:
+        return [word for word in self._list(label, [NONE, *self._words]) if word != NONE]
+
+    def _changes(self, form: Form) -> None:
+        """A wrong "no" would pass in silence, so the words of a merely possible change are taken
+        down too. The source's columns then settle whether it is one."""
+        last: Output | None = None
+        for output in form.outputs:
+            label = "transform:"
+            if len(form.outputs) > 1:
+                label = f"transform for {output.name or output.into}:"
+            before = self._filled + label
+            choice = self._choose(label, [" no\n", " yes.", *([" same\n"] if last else [])])
+            if last and choice.answer == " same\n":
+                output.change, output.chance_of_change = last.change, last.chance_of_change
+                continue
+            is_yes = choice.answer == " yes."
+            output.chance_of_change = choice.certainty if is_yes else 1 - choice.certainty
+            if output.chance_of_change >= POSSIBLE_CHANGE:
+                self._filled = f"{before} yes."
+                output.change = self._line("")
+                self._filled = self._filled if is_yes else f"{before} no\n"
+                last = output if is_yes else last
+
+    def _read_what_is_spoken_of(self, form: Form) -> None:
+        """A file that a change names is read for it."""
+        used = {*form.reads, *(output.into for output in form.outputs)}
+        for place in self._brief.places:
+            is_idle = place.exists and not place.is_bare and place.location not in used
+            if is_idle and any(place.spelling in output.change for output in form.outputs):
+                form.reads.append(place.location)
 
     def _has_tables(self, place: str) -> bool:
         return self._brief.holds(place) == "tables"
 
     def _choose(self, label: str, options: Sequence[str]) -> Choice:
         self._filled += label
-        choice = choose(self._chat, _PURPOSE, self._messages, options, self._filled)
+        choice = Choice(options[0], 1)
+        if len(set(options)) > 1:
+            choice = choose(self._chat, _PURPOSE, self._messages, options, self._filled)
         self._filled += choice.answer
         return choice
-
-    def _pick(self, label: str, options: Sequence[str]) -> str:
-        return self._choose(label, options).answer.strip()
 
     def _peek(self, labels: Sequence[str]) -> str:
         """Which field comes next."""
         return choose(self._chat, _PURPOSE, self._messages, labels, self._filled).answer
 
     def _one(self, label: str, options: Sequence[str]) -> Choice:
+        """The whole of a line."""
         choice = self._choose(label, [f" {option}\n" for option in options])
         return Choice(choice.answer.strip(), choice.certainty)
 
-    def _list(self, label: str, options: Sequence[str], may_be_empty: bool = True) -> list[Choice]:
-        chosen: list[Choice] = []
-        while len(chosen) < _MOST_ITEMS:
-            left = [option for option in options if option not in (c.answer for c in chosen)]
-            spelt = [f" {option}\n" for option in left]
-            spelt += [f" {option}," for option in left] if len(left) > 1 else []
-            spelt += [f" {NONE}\n"] if (may_be_empty and not chosen) or not left else []
-            choice = self._choose("" if chosen else label, spelt)
-            if choice.answer == f" {NONE}\n":
-                break
-            chosen.append(Choice(choice.answer[1:-1], choice.certainty))
-            if choice.answer.endswith("\n"):
-                break
-        return chosen
+    def _list(self, label: str, options: Sequence[str], ending: str = "\n") -> list[str]:
+        chosen: list[str] = []
+        while True:
+            left = [option for option in options if option not in chosen]
+            spelt = [f" {option}{ending}" for option in left]
+            if left[1:] and len(chosen) < _MOST_ITEMS:
+                spelt += [f" {option}," for option in left]
+            answer = self._choose("" if chosen else label, spelt or [ending]).answer
+            chosen.append(answer.removesuffix(ending).strip(" ,"))
+            if answer.endswith(ending):
+                return chosen
 
-    def _line(self) -> str:
+    def _line(self, label: str) -> str:
+        self._filled += label
         line = complete(self._chat, _PURPOSE, self._messages, self._filled)
-        self._filled += f" {line}\n"
+        self._filled += f" {line}\n" if line else "\n"
         return line
 
 
-@cache
-def _examples() -> list[Message]:
-    data = read_yaml(Path(__file__).with_name("requests.yaml"))
-    messages = [Message("system", data["system"])]
-    for example in data["examples"]:
-        messages += [
-            Message("user", example["request"]),
-            Message("assistant", example["form"].strip()),
-        ]
+def _examples_for(request: str) -> list[Message]:
+    """What never varies comes first, since the runtime caches a prompt's beginning."""
+    constant = [one for one in _worked()["examples"] if one.get("always")]
+    others = [one for one in _worked()["examples"] if not one.get("always")]
+    ranked = rank(_features(request), [_features(one["request"]) for one in others])
+    similar = [others[position] for position, _ in ranked[:_SIMILAR_EXAMPLES]]
+    messages = [Message("system", _worked()["system"])]
+    for one in [*constant, *reversed(similar)]:
+        messages += [Message("user", one["request"]), Message("assistant", one["form"].strip())]
     return messages
+
+
+def _features(request: str) -> list[str]:
+    return examples.features(request, [], [], [])
+
+
+@cache
+def _worked() -> Any:
+    return read_yaml(Path(__file__).with_name("requests.yaml"))

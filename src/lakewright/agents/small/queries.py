@@ -64,6 +64,11 @@ class Candidate:
     votes: int
     doubts: list[str]
     mended: str  # what code changed in the reply, if anything
+    reply: str
+
+    @property
+    def only_copies(self) -> bool:
+        return self.reply.lower().split()[:-1] == ["select", "*", "from"]
 
 
 class NothingBinds(LakewrightError):
@@ -93,7 +98,8 @@ class Writer:
         self.task, self.workspace = task, task.workspace
         self.briefing = task.workspace.lake.briefing
         self.views = _views(task)
-        self.evidence = Evidence.of(task.text, self.views, self._values())
+        evidence = Evidence.of(task.text, self.views, self._values())
+        self.evidence = replace(evidence, is_for_a_pipeline=task.keeps_columns)
         self.errors: dict[str, LakewrightError] = {}  # by the reply that did not bind
         self._tried: dict[str, list[_Trial]] = {}
 
@@ -228,7 +234,7 @@ class Writer:
         if verify.found_nothing(rows) and noticed:
             own.append(Doubt(1.5, noticed[0]))
         told = [*noticed, *(doubt.reason for doubt in own if doubt.weight >= SERIOUS)]
-        candidate = Candidate(sql, rows, 1, list(dict.fromkeys(told)), mended)
+        candidate = Candidate(sql, rows, 1, list(dict.fromkeys(told)), mended, reply)
         weight = sum(doubt.weight for doubt in own)
         handicap = _MENDED if mended else 0
         result = verify.fingerprint(rows)

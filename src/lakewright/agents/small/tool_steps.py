@@ -15,7 +15,7 @@ from lakewright.agents import verify
 from lakewright.agents.build.draft import Draft
 from lakewright.agents.build.retrieval import nearest_tools
 from lakewright.agents.loop import ends_the_work
-from lakewright.agents.small.decisions import answer
+from lakewright.agents.small.decisions import SURE, answer
 from lakewright.agents.small.form import NONE, words_in
 from lakewright.catalog.links import Table
 from lakewright.core.errors import LakewrightError, Notice
@@ -27,10 +27,7 @@ from lakewright.operators.tool import UseTool
 from lakewright.sandbox.tools import Tool
 
 EXAMPLES = Path(__file__).with_name("tool_examples.yaml")
-_SAME_JOB, _SURE = (
-    0.45,
-    0.75,
-)  # the similarity from which a tool is offered; the certainty to take it
+_SAME_JOB = 0.45  # the similarity from which a saved tool is offered
 _HINTS = {"text": "str", "bytes": "bytes", "boolean": "bool", "number": "float"}
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string"}
 _SYSTEM = "You write one short Python function, with its imports inside it. It uses no files."
@@ -50,7 +47,7 @@ class ToolSteps:
         for tool in nearest_tools(self.draft, self.request, _SAME_JOB)[:2]:
             asked = f"A function does this: {tool.description}\nIs that just what is requested?"
             choice = answer(self.chat, "choose a tool", self._about, asked, ["yes", "no"])
-            if choice.answer == "yes" and choice.certainty >= _SURE:
+            if choice.answer == "yes" and choice.certainty >= SURE:
                 wanted = [p.name for p in tool.parameters if p.is_required and tool.by_row]
                 columns = {name: self._column(name) for name in wanted}
                 self.draft.put(self._step(tool, columns, self._arguments(tool, columns)))

@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from lakewright.agents.build.draft import Draft
 from lakewright.agents.build.spec import Target
-from lakewright.agents.small.decisions import answer
+from lakewright.agents.conversation import question
+from lakewright.agents.placement import names_read
 from lakewright.agents.small.examples import PIPELINES
-from lakewright.agents.small.queries import Candidate, QueryTask, draw_queries
+from lakewright.agents.small.form import clauses_in, without_places
+from lakewright.agents.small.queries import Candidate, NothingBinds, QueryTask, draw_queries
+from lakewright.agents.small.replies import Replies
 from lakewright.agents.small.tool_steps import ToolSteps
 from lakewright.agents.tools import require_one_reading
-from lakewright.catalog.words import rank, words
+from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.models.chat import Chat
 from lakewright.operators.sql import Sql
 
 _MOST_TABLES = 3
+_MOST = 3  # of five replies
 _TOKENS_A_COLUMN = 30
+
+
+@dataclass
+class Change:
+    text: str  # empty for tables that are only put together
+    signs: list[str] = field(default_factory=list)  # the columns and values that the user named
+    wants_code: bool = False
+    is_doubtful: bool = False  # the request may well ask for a plain copy
 
 
 @dataclass
@@ -27,45 +40,62 @@ class Transformer:
     chat: Chat
     aids: Sequence[str]
 
-    def changed(self, label: str, names: list[str], change: str, wants_code: bool = False) -> str:
+    def changed(self, label: str, names: list[str], change: Change) -> str:
         """Put the step that makes this change to these tables, and give its id."""
-        workspace, turns = self.draft.workspace, self.draft.brief.turns
+        workspace, replies = self.draft.workspace, Replies(self.chat, self.draft.brief)
         step_id, tables = self._new_id(label), [workspace.table(name) for name in names]
-        change = change or "Keep all rows and columns."
-        readings = [
-            turn for turn in turns if turn.question and turn.question.code == "which_reading"
-        ]
-        for turn in readings[-1:]:
-            assert turn.question is not None
-            for line in turn.question.message.partition("\n\n")[0].splitlines():
-                number, _, sql = line.partition(". ")
-                if number == turn.text.strip(" .)"):
-                    self.draft.put(Sql(id=step_id, description=change, query=sql))
-                    return step_id
-        tools = ToolSteps(self.draft, self.chat, tables[0], change, step_id)
-        if len(tables) == 1 and (
-            (("tools" in self.aids) and tools.saved()) or (wants_code and tools.new())
-        ):
+        text = self._complete_text(change)
+        chosen = replies.chosen_query()
+        if chosen and set(map(str.lower, names_read(chosen))) & set(map(str.lower, names)):
+            self.draft.put(Sql(id=step_id, description=text, query=chosen))
             return step_id
+        if len(tables) == 1:
+            tools = ToolSteps(self.draft, self.chat, tables[0], text, step_id)
+            if ("tools" in self.aids and tools.saved()) or (change.wants_code and tools.new()):
+                return step_id
         task = QueryTask(
-            change,
+            text,
             tables,
             workspace,
             PIPELINES,
             keeps_columns=True,
             always_vote=True,
-            keeps_unmatched=len(tables) > 1 and self._keeps_unmatched(names),
+            keeps_unmatched=True,  # so that a join loses no row
             example_count=5 if "examples" in self.aids else 0,
         )
+        if change.is_doubtful:
+            self._require_no_change(task)
+            return names[0]
         best, *others = draw_queries(task, self.chat)
-        if best.doubts:
-            message = f"The best query was `{best.sql}`, but {'; and '.join(best.doubts)}."
+        if best.only_copies and change.signs:
+            message = f"The model's query does nothing with {', '.join(change.signs)}."
             raise LakewrightError("transformation_failed", message)
+        if best.only_copies and len(tables) == 1:
+            return names[0]
+        if best.doubts:
+            opening = "Is this what you mean? If not, say it another way."
+            doubts = f"It is in doubt, because {'; and '.join(best.doubts)}."
+            raise question("which_reading", f"{opening}\n1. {_one_line(best)}\n\n{doubts}")
         rivals = [other for other in others if other.votes >= best.votes - 1 and not other.doubts]
-        if rivals and not readings:
-            results = {" ".join(c.sql.splitlines()): c.rows for c in (best, *rivals[:2])}
-            require_one_reading(results, workspace)
-        return self._keep(step_id, change, best)
+        require_one_reading({_one_line(c): c.rows for c in (best, *rivals[:2])}, workspace)
+        return self._keep(step_id, text, best)
+
+    def _require_no_change(self, task: QueryTask) -> None:
+        """Nothing else speaks for a change, so it counts only if most replies agree on one."""
+        with suppress(NothingBinds):
+            best, *_ = draw_queries(task, self.chat)
+            if best.votes >= _MOST and not best.doubts:
+                table = task.tables[0]
+                readings = {f"SELECT * FROM {table.id}": task.workspace.rows(table.id)}
+                require_one_reading(readings | {_one_line(best): best.rows}, task.workspace)
+
+    def _complete_text(self, change: Change) -> str:
+        """The model's words, or the user's own if those leave out a column or a value."""
+        brief = self.draft.brief
+        if len(mentions(change.signs, words(change.text))) == len(change.signs):
+            return change.text or "Keep all rows and columns."
+        clauses = clauses_in(without_places(brief))
+        return ", ".join(one for one in clauses if mentions(change.signs, words(one)))
 
     def specified(self, target: Target) -> str:
         """A table that a specification describes, from the few tables that its words are about."""
@@ -92,11 +122,6 @@ class Transformer:
         whole = [c for c in candidates if wanted <= set(map(str.lower, c.rows.schema.names))]
         return self._keep(self._new_id(target.name), target.instruction, (whole or candidates)[0])
 
-    def _keeps_unmatched(self, names: Sequence[str]) -> bool:
-        asked = f"Should a row of {names[0]} be kept when it has no match in {names[1]}?"
-        about = f"Request: {self.draft.brief.text}"
-        return answer(self.chat, "choose a join", about, asked, ["yes", "no"]).answer == "yes"
-
     def _new_id(self, label: str) -> str:
         workspace = self.draft.workspace
         is_free = workspace.new_id(label) == label.lower()
@@ -108,3 +133,7 @@ class Transformer:
         warnings += [Notice("doubtful_query", step_id, f"Check this: {d}.") for d in chosen.doubts]
         warnings += [Notice("repaired", step_id, chosen.mended)] if chosen.mended else []
         return step_id
+
+
+def _one_line(candidate: Candidate) -> str:
+    return " ".join(line.strip() for line in candidate.sql.splitlines())
