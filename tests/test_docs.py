@@ -19,12 +19,12 @@ import typer
 from typer.testing import CliRunner
 
 import lakewright
-from lakewright.agents.build.spec import read_spec
-from lakewright.agents.notes import notes_beside
+from lakewright.catalog.notes import notes_beside
 from lakewright.cli.main import app
 from lakewright.core.settings import load_settings
 from lakewright.operators import operator, operator_names
 from lakewright.operators.step import Step
+from lakewright.plan.specification import read_spec
 from tests.support import building
 from tests.support.kubeflow import Cluster
 from tests.support.tools import ROOT, cli, write

@@ -7,8 +7,8 @@ import pytest
 
 from lakewright.agents import verify
 from lakewright.agents.briefing import Briefing
-from lakewright.agents.query import Query
 from lakewright.catalog.links import Table
+from lakewright.catalog.query import Query
 from lakewright.core import duck
 from lakewright.core.readonly import parse_query, tables_read
 from lakewright.core.rows import Rows

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import lakewright
-from lakewright.agents.charts import draft
+from lakewright.catalog.charts import draft
 from lakewright.core import charts
 from lakewright.core.rows import Rows
 from tests.support import building

@@ -9,9 +9,10 @@ import builtins
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
+from lakewright.catalog.lake import Lake
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import ColumnProfile
 from lakewright.core.errors import LakewrightError, Notice, PlanRefused
@@ -61,6 +62,11 @@ class Briefing:
     @property
     def shows_values(self) -> bool:
         return self.share == "samples"
+
+    def values(self, lake: Lake, name: str, text: str) -> dict[str, list[str]]:
+        """A source table's values that stand in ``text``. Where values are not shared, even the
+        spelling of one that the user named is withheld."""
+        return lake.values(name, text) if self.shows_values else {}
 
     def full(
         self,
@@ -203,13 +209,6 @@ class Briefing:
             if examples := [value for value in examples if len(value) <= 40]:
                 hints.append(f"{plain_name(column.name)} has {', '.join(map(literal, examples))}")
         return "; ".join(hints)
-
-    def table(self, table: Table) -> Table:
-        """The table, with only the values in its profile that may be shown."""
-        if self.shows_values:
-            return table
-        columns = [column.model_copy(update={"frequent": []}) for column in table.profile.columns]
-        return replace(table, profile=table.profile.model_copy(update={"columns": columns}))
 
     def variable(self, variable: Variable, written: str) -> Variable:
         """A notebook's variable, as far as it may be shown. A pivot makes labels of values, so

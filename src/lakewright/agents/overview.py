@@ -3,79 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 
-from lakewright.agents.lake import Entry, Lake
-from lakewright.agents.notes import Saved
-from lakewright.catalog.joins import Joins
+from lakewright.agents.briefing import Briefing
+from lakewright.agents.workspace import extract_of
+from lakewright.catalog.lake import Entry
 from lakewright.catalog.links import Table
-from lakewright.catalog.retrieval import Retriever
-from lakewright.catalog.words import STOP_WORDS, mentions, words
-from lakewright.core.errors import LakewrightError, Notice
+from lakewright.catalog.shortlist import Shortlist
+from lakewright.catalog.words import STOP_WORDS, words
 from lakewright.core.secrets import redact
 
-_ALL_TABLES = 30  # up to this many, none is left out
-_RETRIEVED, _NEIGHBOURS = 15, 10
 _MOST_CHARACTERS = 60_000  # however much a model could take, it costs and it distracts
 _DIALECTS = {"postgres": "PostgreSQL", "sqlite": "SQLite", "mysql": "MySQL"}
 
 
 @dataclass
-class Overview:
-    text: str  # the question, with those before it
-    lake: Lake
-    retriever: Retriever
+class Overview(Shortlist):
+    briefing: Briefing
     _described: dict[int, str] = field(default_factory=dict, init=False)  # by budget
-
-    @cached_property
-    def ranking(self) -> dict[str, float]:
-        """Every table's similarity to the question, the most relevant first."""
-        entries = list(self.lake.entries.values())
-        query = " ".join(
-            [self.text, *self.terms_used(), *(saved.sql for saved in self.examples[:1])]
-        )
-        hits = self.retriever.search(query, list(map(_document, entries)), len(entries))
-        named = mentions([entry.id for entry in entries], words(query))
-        hits.sort(key=lambda hit: entries[hit.position].id not in named)
-        return {entries[hit.position].id: hit.similarity for hit in hits}
-
-    @cached_property
-    def tables(self) -> list[Table]:
-        """Those worth a look: the most relevant, and then the tables that they join through."""
-        names = list(self.ranking)
-        if len(names) > _ALL_TABLES:
-            names = names[:_RETRIEVED] + self._neighbours(names[:_RETRIEVED], names[_RETRIEVED:])
-        looked = []
-        for name in names:
-            try:
-                looked.append(self.lake.look(name))
-            except LakewrightError as error:
-                if len(names) == 1:
-                    raise
-                self.lake.warnings.append(
-                    Notice("table_left_out", None, f"{name} was left out. {error.message}")
-                )
-        return looked
-
-    @cached_property
-    def joins(self) -> Joins:
-        return Joins(self.tables)
-
-    @cached_property
-    def examples(self) -> list[Saved]:
-        saved = self.lake.examples
-        hits = self.retriever.search(self.text, [s.question for s in saved], 3) if saved else []
-        return [saved[hit.position] for hit in hits if hit.similarity > 0.3]
-
-    def glossary(self, count: int) -> list[str]:
-        """The entries whose terms the question uses, and then the nearest."""
-        lines, used = self.lake.glossary, self.terms_used()
-        hits = self.retriever.search(self.text, lines, count) if len(lines) > count else None
-        return list(
-            dict.fromkeys([*used, *([lines[h.position] for h in hits] if hits else lines)])
-        )[:count]
 
     def describe(self, budget: int) -> str:
         """As much about as many tables as fits, the most relevant in most detail."""
@@ -104,7 +49,10 @@ class Overview:
 
     def renderings(self, table: Table) -> list[str]:
         """A source table's description, from the fullest to the shortest."""
-        entry, values = self.lake.entries[table.id.lower()], self.lake.values(table.id, self.text)
+        entry, values = (
+            self.lake.entries[table.id.lower()],
+            self.briefing.values(self.lake, table.id, self.text),
+        )
         facts = [
             f"  in {self.where(entry)}",
             *(f"  {text}" for text in [entry.described.get("")] if text),
@@ -112,7 +60,7 @@ class Overview:
         if (size := self.lake.size(table.id)) > table.profile.row_count:
             facts.append(f"  about {size:,} rows in all")
         facts += [f"  pgvector column, for search: {name}" for name in self.lake.vectors(table.id)]
-        named = self.lake.briefing.holders(table, values)
+        named = self.briefing.holders(table, values)
         said = set(words(self.text)) - STOP_WORDS
         needed = {
             c for c in table.columns if said & set(words(c)) or c in table.profile.keys.primary
@@ -128,16 +76,16 @@ class Overview:
         few = sorted(table.columns, key=lambda column: column not in needed)[:25]
         texts = []
         for detail, columns in ((5, None), (1, None), (1, few), (0, few)):
-            first, _, rest = self.lake.briefing.full(
-                table, entry.described, detail, columns
-            ).partition("\n")
+            first, _, rest = self.briefing.full(table, entry.described, detail, columns).partition(
+                "\n"
+            )
             texts.append("\n".join(filter(None, [first, *facts, rest, named])))
         return texts
 
     def where(self, entry: Entry) -> str:
         """Its address only for a model that writes extracts."""
         if not self.lake.in_place:
-            return redact(str(entry.extract().reads()[0]))
+            return redact(str(extract_of(entry).reads()[0]))
         if not entry.dialect:
             return (
                 "a folder of documents"
@@ -150,40 +98,6 @@ class Overview:
         )
         dialect = _DIALECTS.get(entry.dialect, "DuckDB")
         return f"database {sources.index(entry.source) + 1} ({system}), which takes {dialect} SQL"
-
-    def terms_used(self) -> list[str]:
-        """Glossary entries of which the part before ":", "=" or "(" stands in the question."""
-        said, used = words(self.text), []
-        for line in self.lake.glossary:
-            term = line.replace("=", ":").partition(":")[0] if {":", "="} & set(line) else ""
-            if mentions([part for part in term.replace(")", "(").split("(") if part.strip()], said):
-                used.append(line)
-        return used
-
-    def _neighbours(self, chosen: Sequence[str], others: Sequence[str]) -> list[str]:
-        """Tables that the chosen ones refer to, and those that refer to two of them."""
-        referred: set[str] = set()
-        for name in chosen[:5]:
-            with suppress(LakewrightError):
-                referred |= {key.table.lower() for key in self.lake.look(name).profile.keys.foreign}
-            referred |= _referents(self.lake.entries[name.lower()])
-        first = {"".join(words(self.lake.entries[name.lower()].table)) for name in chosen[:8]}
-        entries = (self.lake.entries[name.lower()] for name in others)
-        return [
-            entry.id
-            for entry in entries
-            if {entry.table.lower(), "".join(words(entry.table))} & referred
-            or len(_referents(entry) & first) > 1
-        ][:_NEIGHBOURS]
-
-
-def _referents(entry: Entry) -> set[str]:
-    return {"".join(name[:-1]) for name in map(words, entry.columns) if name[-1:] == ["id"]}
-
-
-def _document(entry: Entry) -> str:
-    columns = ", ".join(" ".join(words(column)) for column in entry.columns)
-    return f"{' '.join(words(entry.id))}: {columns}. {' '.join(entry.described.values())}"
 
 
 def _section(title: str, lines: Sequence[str], room: int) -> str:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from lakewright.agents.lake import Entry, spelt
-from lakewright.agents.query import Query
+from lakewright.catalog.lake import Entry, spelt
+from lakewright.catalog.query import Query
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import unused
 from lakewright.core.pushdown import Remote, divide

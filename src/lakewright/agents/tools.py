@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from lakewright.agents import verify
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.conversation import question
-from lakewright.agents.differences import against_the_first
 from lakewright.agents.loop import Observation, Tool, spec_of, tool
 from lakewright.agents.overview import Overview
 from lakewright.agents.placement import names_read
@@ -22,6 +21,7 @@ from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.rows import Rows
 from lakewright.core.secrets import redact
 from lakewright.engine.audit import Audit
+from lakewright.engine.differences import against_the_first
 from lakewright.operators import operator
 from lakewright.operators.sql import Sql
 from lakewright.operators.step import Step
@@ -85,7 +85,7 @@ class Toolbox:
 
     @property
     def briefing(self) -> Briefing:
-        return self.workspace.lake.briefing
+        return self.workspace.briefing
 
     def for_looking(self) -> list[Tool]:
         tools = [

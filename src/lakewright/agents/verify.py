@@ -11,7 +11,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from lakewright.agents.briefing import Briefing
-from lakewright.agents.query import Held, Query, distinct_values, family_of
+from lakewright.catalog.query import Held, Query, distinct_values, family_of
 from lakewright.core import duck
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import digest, literal

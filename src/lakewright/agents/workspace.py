@@ -16,9 +16,11 @@ from pathlib import Path
 from sqlglot import exp
 
 from lakewright.agents import placement
-from lakewright.agents.lake import Entry, Lake
-from lakewright.agents.query import Query
+from lakewright.agents.briefing import Briefing
+from lakewright.catalog.lake import Entry, Lake
 from lakewright.catalog.links import Table
+from lakewright.catalog.query import Query
+from lakewright.connectors import open_source, preview_rows
 from lakewright.core.errors import LakewrightError, ModelError, Notice, PlanRefused, suggest
 from lakewright.core.names import digest, identifier, unused
 from lakewright.core.progress import silent
@@ -56,9 +58,14 @@ class Extent:
     few_calls: bool = False  # a step that calls a model or a tool for each row gets only a few
 
 
+def extract_of(entry: Entry) -> Extract:
+    return Extract(id=entry.id, source=entry.source, table=entry.named_table, options=entry.options)
+
+
 class Workspace:
     def __init__(self, lake: Lake, run: Run, folder: Path, extent: Extent) -> None:
         self.lake, self.run, self.folder, self.extent = lake, run, folder, extent
+        self.briefing = Briefing(run.settings.share)
         self.library = Library(run.settings)
         self.steps: dict[str, Step] = {}
         self.tools: dict[str, str] = {}  # source by name: a saved plan's own, and new ones
@@ -152,7 +159,7 @@ class Workspace:
         entry = self.entry(name)
         if entry and entry.id not in self.steps:
             self._plain_reads.add(entry.id)
-            self.steps[entry.id] = entry.extract()
+            self.steps[entry.id] = extract_of(entry)
         return name
 
     def rows(self, name: str) -> Rows:
@@ -239,7 +246,7 @@ class Workspace:
             inputs = [self.read(self.resolve(name)) for name in step.inputs]
             return step.model_copy(update={"inputs": inputs}), None
         query = placement.understand(step.query, self)
-        if query.tree.find(exp.Pivot) and not self.lake.briefing.shows_values:
+        if query.tree.find(exp.Pivot) and not self.briefing.shows_values:
             message = "PIVOT makes column names of values, which may not be shared. Use GROUP BY."
             raise LakewrightError("bad_sql", message)
         return placement.placed(step, query, self), query
@@ -281,7 +288,7 @@ class Workspace:
                 kind = ModelError if report.error.code in _ERRORS_OF_THE_MODEL else LakewrightError
                 raise kind(report.error.code, report.error.message, step=step_id)
             if isinstance(job.step, Extract) and job.step.limit != getattr(step, "limit", None):
-                counts = [member.row_count for member in report.members] or [report.row_count]
+                counts = [part.row_count for part in report.members or [report]]
                 if job.step.limit in counts:
                     self._partial.add(step_id)
             self._versions[step_id], self.reports[step_id] = version, report
@@ -296,7 +303,8 @@ class Workspace:
             if not role.keeper:
                 changes = {"cursor": None, "lookback": None, "overrides": {}}
             if self.extent.first_rows:
-                most = self.lake.preview_rows(step) or SOURCE_ROWS
+                source = open_source(self.run.locate(step.reads()[0]))
+                most = preview_rows(source) or SOURCE_ROWS
                 changes["limit"] = min(most, step.limit or most)
         elif isinstance(step, Load):
             members = self.reports[step.needs[0]].members

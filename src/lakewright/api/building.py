@@ -11,7 +11,6 @@ from typing import Any
 
 from lakewright.agents.build.builder import AIDS, Builder
 from lakewright.agents.build.command import Build
-from lakewright.agents.build.spec import Spec, read_spec
 from lakewright.agents.conversation import Ask, Dialogue
 from lakewright.agents.policies import author_for
 from lakewright.api.chats import ModelLike, open_chat
@@ -29,6 +28,7 @@ from lakewright.engine.history import recording
 from lakewright.engine.job import Run
 from lakewright.engine.record import Record
 from lakewright.plan.plan import Plan
+from lakewright.plan.specification import Spec, read_spec
 
 # Shown the plan and its preview: True runs it, False does not, and text is a correction.
 Approve = Callable[[Record], bool | str]

@@ -6,8 +6,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from lakewright.agents.charts import draft
 from lakewright.api.inputs import PathLike
+from lakewright.catalog.charts import draft
 from lakewright.core import charts
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.settings import load_settings

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lakewright.agents.notebook.cells import Cell
-from lakewright.agents.notebook.frames import Frame, flattened
 from lakewright.agents.notebook.notebook import IMPORTS
 from lakewright.api.inputs import as_location
 from lakewright.core import charts, disk
 from lakewright.core.errors import Notice, UsageError
 from lakewright.core.settings import Settings
 from lakewright.engine.audit import sha256
+from lakewright.engine.frames import Frame, flattened
 from lakewright.export.jupyter import Written, as_notebook, as_script
 from lakewright.export.reading import reading, reading_a_copy
 from lakewright.operators.chart import Chart

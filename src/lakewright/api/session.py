@@ -18,8 +18,6 @@ import pyarrow as pa
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.conversation import Ask, Dialogue
 from lakewright.agents.notebook.drafter import Drafter, PlainDrafter
-from lakewright.agents.notebook.frames import first_state, read_frames
-from lakewright.agents.notebook.kernel import Kernel
 from lakewright.agents.notebook.notebook import Method, NewDrafter, Notebook
 from lakewright.agents.notebook.record import show_cells
 from lakewright.agents.policies import drafter_for
@@ -33,10 +31,12 @@ from lakewright.core.errors import Notice, UsageError
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
 from lakewright.engine.audit import Audit
+from lakewright.engine.frames import first_state, read_frames
 from lakewright.engine.history import recording
 from lakewright.engine.job import Run
 from lakewright.engine.record import DEFAULT_ROWS, Record
 from lakewright.sandbox.frames import to_usual_frame
+from lakewright.sandbox.kernel import Kernel
 from lakewright.sandbox.sandbox import Sandbox
 
 

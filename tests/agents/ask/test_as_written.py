@@ -12,10 +12,11 @@ import pytest
 
 import lakewright
 from lakewright.agents.ask.inquiry import Inquiry
-from lakewright.agents.lake import Lake, Origin
+from lakewright.agents.briefing import Briefing
 from lakewright.agents.overview import Overview
 from lakewright.agents.policies import planning_for
 from lakewright.agents.workspace import Extent, Workspace
+from lakewright.catalog.lake import Lake, Origin
 from lakewright.catalog.retrieval import Retriever
 from lakewright.core.progress import silent
 from lakewright.core.settings import load_settings
@@ -145,7 +146,7 @@ def test_every_gold_query_runs_unedited(small, tmp_path):
     def queries_run(database, question, model):
         lake, run = lake_of(database), Run("gold", "gold", tmp_path, settings)
         workspace = Workspace(lake, run, Path(tempfile.mkdtemp(dir=tmp_path)), Extent())
-        overview = Overview(question, lake, Retriever(settings))
+        overview = Overview(question, lake, Retriever(settings), Briefing())
         inquiry = Inquiry([Turn(text=question)], workspace, overview, ["nl2sql"])
         planning = planning_for(Chat(model))
         outcome = next(planning.ladder(inquiry, planning.link)).run()

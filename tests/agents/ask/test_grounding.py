@@ -7,8 +7,8 @@ import sqlite3
 import pytest
 
 import lakewright
-from lakewright.agents.lake import SAMPLE_ROWS
 from lakewright.agents.small.examples import QUESTIONS, examples
+from lakewright.catalog.lake import SAMPLE_ROWS
 from lakewright.models.chat import Chat
 from tests.support.asking import sql, steps
 from tests.support.stores import Store

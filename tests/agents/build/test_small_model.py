@@ -6,38 +6,51 @@ import duckdb
 import pytest
 
 import lakewright
+from lakewright.agents.build.roles import Brief
 from lakewright.agents.small import changes, examples, form
+from lakewright.core.settings import load_settings
 from lakewright.core.yaml import read_yaml
+from lakewright.engine.entries import Turn
+from lakewright.models.chat import Chat
 from lakewright.models.protocol import Reply
+from lakewright.plan.specification import Spec
 from tests.support.building import asked, files
 from tests.support.stores import Store
 from tests.support.tools import Scripted, codes, failure, repository, rows, write
 from tests.support.web import serve
 
 CLINIC, W = Store("sqlite", "clinic.sqlite"), Store("duckdb", "w.duckdb")
-PLAIN = "incremental: no|mode: replace|check: no|also: nothing"
+PLAIN = "incremental: no|mode: replace|check: no"
 OLD = "SELECT * FROM pets WHERE age > 3;"
+WORKED = read_yaml(Path(form.__file__).with_name("requests.yaml"))
 
 
 class Small(Scripted):
-    """It gives the whole form whatever field is asked for, as a hosted model would."""
+    """It gives the whole form whatever part is asked for, as a hosted model would. ``unsure`` has
+    its certainty of what follows each ending."""
 
     def __init__(self, *forms, replies=(), unsure=None):
         super().__init__(*replies)
         self.forms, self.form, self.unsure, self.form_prompts = list(forms), "", unsure or {}, []
 
     def complete(self, request):
-        if request.messages[0] != form._examples()[0]:
+        if request.messages[0].text != WORKED["system"]:
             return super().complete(request)
-        if request.opening == "read:" and self.forms:
-            self.form = self.forms.pop(0).replace("|", "\n") + "\nend"
-        self.form_prompts.append(str(request.messages))
-        certainty = self.unsure.get(request.opening.rpartition("\n")[2], 1)
-        return Reply([self.form], 10, 5, certainty=certainty)
+        if (self.forms and not self.form.startswith(request.opening)) or self.is_spent(request):
+            self.form = self.forms.pop(0).replace("|", "\n").strip() + "\n"
+        self.form_prompts.append((request.opening, str(request.messages)))
+        doubts = [chance for end, chance in self.unsure.items() if request.opening.endswith(end)]
+        return Reply([self.form], 10, 5, certainty=min(doubts, default=1))
+
+    def is_spent(self, request):
+        """Whether a form is begun anew."""
+        before = self.form_prompts[-1][0] if self.form_prompts else ""
+        return self.forms and "rest:" in before and "rest:" not in request.opening
 
 
-def copy(source, place, more="change: no", loading=PLAIN, take=None):
-    return f"read: {source}|write: {place}|{loading}|take: {take or source}|{more}"
+def filled(lines, change="no", loading=PLAIN, rest="nothing", also="nothing"):
+    changes = change if ":" in change else f"transform: {change}"
+    return f"from {lines}|rest: {rest}|also: {also}|{loading}|{changes}"
 
 
 def build(request, *forms, replies=(), unsure=None, **options):
@@ -60,29 +73,39 @@ def sources():
 
 
 def test_a_place_that_is_not_to_be_written_is_left_alone_and_no_data_is_in_the_form():
-    model = Small(copy("pets.csv", "w.duckdb", "change: no|name: raw.animals"), replies=["yes"])
+    model = Small(filled("pets.csv to w.duckdb table raw.animals"))
     lakewright.build("pets.csv to w.duckdb raw.animals, never live.duckdb", model=model, yes=True)
     assert W.sql("select name from raw.animals") == [("Rex",), ("Tom",)]
     assert "live.duckdb" not in files() and "owner_id" not in str(model.form_prompts)
 
 
-@pytest.mark.parametrize(("certainty", "second_opinion"), [(0.2, []), (0.6, ["no"])])
-def test_an_unsure_write_is_put_to_the_user_even_with_yes(certainty, second_opinion):
-    request, filled = "pets.csv, out.csv", copy("pets.csv", "out.csv")
-    how = {"unsure": {"write:": certainty}}
-    error = failure(build, request, filled, replies=second_opinion, **how)
+def test_an_unsure_write_is_put_to_the_user_even_with_yes():
+    given, how = filled("pets.csv to out.csv"), {"unsure": {"pets.csv to": 0.3}}
+    error = failure(build, "pets.csv, out.csv", given, **how)
     assert error.code == "confirm_destination" and "out.csv" not in files()
-    build("", filled, replies=["yes"], continue_=error.record.run_id, answers=["ja"], **how)
+    build("", given, replies=["yes"], continue_=error.record.run_id, answers=["ja"], **how)
     assert "out.csv" in files()
 
 
+def test_a_schema_that_the_form_leaves_out_puts_the_write_in_doubt():
+    request = "pets.csv to w.duckdb as animals, or rather raw.beasts"
+    error = failure(build, request, filled("pets.csv to w.duckdb table animals"))
+    assert error.code == "confirm_destination" and "w.duckdb" not in files()
+
+
+def test_a_source_with_a_rival_is_put_to_the_user():
+    Store("sqlite", "old.sqlite").sql("create table owners (owner_id integer)")
+    request = "owners, old.sqlite, clinic.sqlite, to out.csv"
+    given = filled("clinic.sqlite table owners to out.csv")
+    assert failure(build, request, given, unsure={"from": 0.8}).code == "missing_source"
+
+
+MARKED = "incremental: yes|by column: seen|mode: upsert|key: none|mark deleted: yes|check: no"
+OWNERS = filled("clinic.sqlite table owners to w.duckdb table owners", loading=MARKED)
+
+
 def test_a_cursor_a_key_and_marks_hold_for_a_second_night_and_quote_the_user():
-    loading = (
-        "incremental: yes, by seen|mode: upsert|key: none|mark deleted: yes|check: no|also: nothing"
-    )
-    more = "change: no|name: same|schema: none"
-    filled = copy("clinic.sqlite", "w.duckdb", more, loading, take="owners")
-    record = build("owners in clinic.sqlite to w.duckdb, neu nach seen", filled, save="p.yaml")
+    record = build("owners in clinic.sqlite to w.duckdb, neu nach seen", OWNERS, save="p.yaml")
     assert 'for "neu nach seen"' in record.plan["steps"][0]["description"]
     assert "Assumed: key owner_id" in record.plan["steps"][1]["description"]
     CLINIC.sql("delete from owners where owner_id = 2", "insert into owners values (3, 'Rome', 2)")
@@ -90,11 +113,17 @@ def test_a_cursor_a_key_and_marks_hold_for_a_second_night_and_quote_the_user():
     assert W.sql("select owner_id, _deleted from owners order by 1") == [(1, 0), (2, 1), (3, 0)]
 
 
+def test_the_user_settles_deletions_if_the_model_cannot():
+    request, unsure = "owners in clinic.sqlite to w.duckdb by seen", {"mark deleted:": 0.55}
+    assert failure(build, request, OWNERS, unsure=unsure).code == "unclear_transformation"
+    record = build(request, OWNERS, unsure=unsure, answers=["nein"], replies=["no"])
+    assert "mark_deleted" not in record.plan["steps"][1]
+
+
 def test_many_tables_each_take_the_cursor_that_they_have():
-    loading = "incremental: yes, by seen, at|mode: upsert|key: none|mark deleted: no|check: no|also: nothing"
-    more = "except: memos|change: no|name: same|schema: raw"
-    filled = copy("clinic.sqlite", "w.duckdb", more, loading, take="everything")
-    record = build("clinic.sqlite but memos to w.duckdb, raw, by seen or at", filled)
+    loading = MARKED.replace("seen", "seen, at").replace("deleted: yes", "deleted: no")
+    given = filled("clinic.sqlite table * except memos to w.duckdb table raw.*", loading=loading)
+    record = build("clinic.sqlite but memos to w.duckdb, raw, by seen or at", given)
     read = record.plan["steps"][0]
     assert (read["tables"], read["exclude"]) == (["*"], ["memos"])
     assert (read["cursor"], read["overrides"]) == ("seen", {"visits": {"cursor": "at"}})
@@ -102,91 +131,94 @@ def test_many_tables_each_take_the_cursor_that_they_have():
 
 
 def test_one_query_goes_to_two_destinations_behind_a_check():
-    loading = "incremental: no|mode: replace|check: yes. age > 0; unique name|also: nothing"
-    outputs = "change: yes. over 3|into: a.csv|take: pets.csv|change: same|into: b.parquet"
-    filled = copy("pets.csv", "a.csv, b.parquet", outputs, loading)
-    record = build("pets.csv over 3 to a.csv and b.parquet", filled, replies=[OLD, [OLD] * 4])
+    given = filled(
+        "pets.csv to a.csv|from pets.csv to b.parquet",
+        "transform for a.csv: yes. age over 3|transform for b.parquet: same",
+        PLAIN.replace("check: no", "check: yes. age > 0; name is unique"),
+        rest="over 3",
+    )
+    request = "pets.csv, age over 3, to a.csv and b.parquet"
+    record = build(request, given, replies=[OLD, [OLD] * 4])
     assert rows(lakewright.peek("a.csv")) == rows(lakewright.peek("b.parquet")) == [("Rex", 7, 1)]
     assert [step.op for step in record.steps].count("sql") == 1
     assert {"unique name", "expect age > 0"} <= {step.summary for step in record.steps}
 
 
-def test_a_file_that_the_change_names_is_joined_and_unmatched_rows_stay():
-    more = "change: yes. add name from pets.csv"
-    filled = copy("clinic.sqlite", "out.csv", more, take="owners")
+def test_a_join_keeps_unmatched_rows():
+    given = filled("clinic.sqlite table owners with pets.csv to out.csv", "yes. town and name")
     query = "SELECT town, name FROM owners;"
-    request = "owners of clinic.sqlite, add name from pets.csv, to out.csv"
-    record = build(request, filled, replies=["yes", query, [query] * 4])
+    request = "owners of clinic.sqlite, town and name from pets.csv, to out.csv"
+    record = build(request, given, replies=[query, [query] * 4])
     assert sorted(rows(record)) == [("Ghent", "Rex"), ("Oslo", None)]
 
 
+def test_a_name_for_a_new_column_that_the_form_dropped_is_asked_for():
+    given = filled("pets.csv to out.csv", "yes. total age", rest="total age")
+    first, second = (f"SELECT sum(age) AS {name} FROM pets;" for name in ("summed", "years"))
+    replies = [first, [first] * 4, "years", second, [second] * 4]
+    record = build("total age of pets.csv, call it years, to out.csv", given, replies=replies)
+    assert record.result.columns == ["years"]
+
+
 def test_level_votes_become_a_question_with_the_difference():
-    filled, other = copy("pets.csv", "out.csv", "change: yes. 3 years"), OLD.replace(">", "<")
-    request = "pets.csv, 3 years, to out.csv"
-    error = failure(build, request, filled, replies=[OLD, [OLD, OLD, other, other]])
+    given = filled("pets.csv to out.csv", "yes. age 3", rest="age 3")
+    other = OLD.replace(">", "<")
+    error = failure(
+        build, "pets.csv, age 3, to out.csv", given, replies=[OLD, [OLD, OLD, other, other]]
+    )
     assert error.code == "which_reading" and '"Tom"' in error.message and "out.csv" not in files()
-    assert rows(build("", filled, continue_=error.record.run_id, answers=["2"])) == [("Tom", 2, 9)]
+    assert rows(build("", given, continue_=error.record.run_id, answers=["2"])) == [("Tom", 2, 9)]
 
 
 @pytest.mark.parametrize("query", ["SELECT * FROM pets WHERE weight > 3;", "SELECT * FROM pets;"])
 def test_a_change_that_no_query_makes_is_not_honoured(query):
-    filled = copy("pets.csv", "out.csv", "change: yes. the heavy ones")
-    error = failure(
-        build, "pets.csv, the heavy ones, to out.csv", filled, replies=[query, [query] * 4]
-    )
+    given = filled("pets.csv to out.csv", "yes. only a high age", rest="a high age")
+    request = "pets.csv, only a high age, to out.csv"
+    error = failure(build, request, given, replies=[query, [query] * 4])
     assert error.code == "not_honoured" and "out.csv" not in files()
 
 
-def test_an_unsure_no_to_a_change_is_taken_for_a_yes():
-    class Hesitant(Small):
-        def complete(self, request):
-            if request.opening.endswith("change: yes."):
-                self.form = self.form.replace("change: no", "change: yes. over 3")
-            return super().complete(request)
-
-    model = Hesitant(
-        copy("pets.csv", "out.csv"), replies=[OLD, [OLD] * 4], unsure={"change:": 0.55}
-    )
-    assert rows(lakewright.build("pets.csv over 3 to out.csv", model=model)) == [("Rex", 7, 1)]
+def test_a_column_that_the_form_does_not_account_for_gets_a_second_opinion():
+    arguments = ("pets.csv, age over 3, to out.csv", filled("pets.csv to out.csv"))
+    error = failure(build, *arguments, replies=[OLD, [OLD] * 4], unsure={"transform:": 0.9})
+    assert error.code == "which_reading" and "out.csv" not in files()
 
 
 def test_what_cannot_be_done_waits_for_the_users_word():
-    filled = copy("pets.csv", "out.csv").replace("also: nothing", "also: delete at the source")
+    given = filled("pets.csv to out.csv", also="delete at the source")
     request = "copy pets.csv to out.csv, then wipe the original"
-    error = failure(build, request, filled, replies=["2"])
+    error = failure(build, request, given, replies=["2"])
     assert (error.code, '"then wipe the original"' in error.message) == ("not_honoured", True)
     assert "out.csv" not in files()
-    build("", filled, replies=["yes"], continue_=error.record.run_id, answers=["fine"])
+    build("", given, replies=["yes"], continue_=error.record.run_id, answers=["fine"])
     assert {"out.csv", "pets.csv"} <= files()
 
 
 @pytest.mark.parametrize(("reading", "count"), [("append", 3), ("replace", 2), ("unclear", None)])
 def test_an_existing_target_changes_only_as_the_user_says(reading, count):
     write("out.csv", "name,age,owner_id\nAl,1,1\n")
-    arguments = ("pets.csv to out.csv", copy("pets.csv", "out.csv"))
+    arguments = ("pets.csv to out.csv", filled("pets.csv to out.csv"))
     if count:
         build(*arguments, replies=[reading], answers=["so"])
     else:
-        assert (
-            failure(build, *arguments, replies=[reading], answers=["hm"]).code == "existing_target"
-        )
+        error = failure(build, *arguments, replies=[reading], answers=["hm"])
+        assert error.code == "existing_target"
     assert len(rows(lakewright.peek("out.csv"))) == (count or 1)
 
 
 def test_a_destination_may_be_a_kind_and_a_name():
-    forms = ("read: pets.csv|write: none|also: nothing", copy("pets.csv", "herd.parquet"))
+    forms = (filled("pets.csv to nowhere"), filled("pets.csv to herd.parquet"))
     record = build("copy pets.csv", *forms, replies=["herd"], answers=["parquet, call it herd"])
     assert (asked(record), record.writes) == (["missing_destination"], ["replace herd.parquet"])
 
 
 def test_files_stay_files_and_tables_become_files():
     repository("code", {"a.md": "a"})
-    build("git clone code into kept/", copy("code", "kept/"))
+    build("git clone code into kept/", filled("code to kept/"))
     assert Path("kept/a.md").read_text() == "a"
-    build(
-        "clinic.sqlite owners, visits as csv to box/",
-        copy("clinic.sqlite", "box/", take="owners, visits"),
-    )
+    lines = "clinic.sqlite table owners to box/|from clinic.sqlite table visits to box/"
+    changes = "transform for box/: no|transform for box/: no"
+    build("clinic.sqlite owners, visits as csv to box/", filled(lines, changes))
     assert {"box/owners.csv", "box/visits.csv"} <= files()
 
 
@@ -198,27 +230,27 @@ def test_an_apis_token_goes_where_the_answer_says(monkeypatch):
 
     with serve(reply) as (url, _):
         replies = ["download its data", "download its data", "X-Key"]
-        filled, answers = copy(f"{url}/n", "out.csv"), ["SHOP_KEY, as X-Key"]
-        assert rows(build(f"{url}/n to out.csv", filled, replies=replies, answers=answers)) == [
-            (1,)
-        ]
+        given, answers = filled(f"{url}/n to out.csv"), ["SHOP_KEY, as X-Key"]
+        record = build(f"{url}/n to out.csv", given, replies=replies, answers=answers)
+    assert rows(record) == [(1,)]
 
 
 def test_a_chart_is_drawn_only_if_the_form_says_so():
-    filled = "read: pets.csv|write: none|also: draw a chart"
-    query = "SELECT name, age FROM pets;"
-    build("draw age by name from pets.csv as ages.svg", filled, replies=[query, [query] * 4, "bar"])
+    given, query = filled("pets.csv to nowhere", also="draw a chart"), "SELECT name, age FROM pets;"
+    build("draw age by name from pets.csv as ages.svg", given, replies=[query, [query] * 4, "bar"])
     assert "<svg" in Path("ages.svg").read_text()
 
 
 def test_a_tool_is_written_saved_and_found_again():
     code = '```python\ndef rev(name: str) -> str:\n    """Spell name backwards as rev."""\n    return name[::-1]\n```'
-    change = "change: yes. spell name backwards as rev"
-    request = "in Python, spell name backwards as rev from pets.csv to {}"
-    filled = copy("pets.csv", "a.csv", change).replace("also: nothing", "also: use Python")
-    first = build(request.format("a.csv"), filled, replies=["name", "rev", code])
+    request, change = (
+        "in Python, spell name backwards as rev from pets.csv to {}",
+        "yes. spell name backwards as rev",
+    )
+    given = filled("pets.csv to a.csv", change, also="use Python")
+    first = build(request.format("a.csv"), given, replies=["name", "rev", code])
     assert rows(first)[0] == ("Rex", 7, 1, "xeR") and "doubtful_tool" in codes(first)
-    again = build(request.format("b.csv"), filled.replace("a.csv", "b.csv"), replies=["yes", "rev"])
+    again = build(request.format("b.csv"), given.replace("a.csv", "b.csv"), replies=["yes", "rev"])
     assert (rows(again), again.new_tools) == (rows(first), [])
 
 
@@ -269,15 +301,18 @@ def test_a_change_that_needs_a_new_step_is_not_honoured():
     assert error.code == "not_honoured" and Path("p.yaml").read_text() == PLAN
 
 
-@pytest.mark.parametrize(
-    "example", read_yaml(Path(form.__file__).with_name("requests.yaml"))["examples"]
-)
-def test_each_worked_form_quotes_its_request(example):
-    fields = [line.partition(": ") for line in example["form"].splitlines()]
-    lists = [value for key, _, value in fields if key in ("read", "write", "name", "key")]
-    quotes = [value[5:] for key, _, value in fields if key == "change" and value.startswith("yes.")]
-    words = {word for value in lists for word in value.split(", ")} - {form.NONE, form.SAME}
-    assert words and all(word in example["request"] for word in (*words, *quotes))
+@pytest.mark.parametrize("example", WORKED["examples"], ids=lambda one: one["request"][:30])
+def test_each_worked_form_is_one_that_can_be_filled_in(example):
+    names = {word.strip(".,!?()") for word in example["request"].split() if "conn:" in word}
+    write(
+        "lakewright.toml",
+        "".join(f'[connections.{n[5:]}]\nurl = "{n[5:]}.duckdb"\n' for n in names),
+    )
+    brief = Brief([Turn(text=example["request"])], Spec(), Path.cwd(), load_settings(Path.cwd()))
+    places = [place.location for place in brief.places if not place.location.endswith(".png")]
+    filler = form.FormFiller(Chat(Small(example["form"])), brief, places, [])
+    filler.fill()
+    assert filler._filled == example["form"]
 
 
 def test_each_worked_query_and_change_runs():

@@ -8,22 +8,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lakewright.agents.ask.account import account
 from lakewright.agents.ask.inquiry import Inquiry, Outcome, current_turns
-from lakewright.agents.ask.lineage import model_columns
 from lakewright.agents.ask.planning import Planning, Rung
 from lakewright.agents.conversation import Dialogue
-from lakewright.agents.lake import Lake, Origin
 from lakewright.agents.loop import ends_the_work
 from lakewright.agents.overview import Overview
 from lakewright.agents.policies import planning_for
 from lakewright.agents.workspace import Extent, Workspace
+from lakewright.catalog.lake import Lake, Origin
 from lakewright.catalog.retrieval import Retriever
 from lakewright.core.errors import LakewrightError, Notice, Unanswerable, UsageError
 from lakewright.core.names import digest
 from lakewright.engine.entries import Answer, Attempt
 from lakewright.engine.job import Report, Run
 from lakewright.engine.record import Record
+from lakewright.explain.account import Ran, account
+from lakewright.explain.lineage import model_columns
 from lakewright.models.chat import Chat
 from lakewright.plan.plan import Plan
 
@@ -71,7 +71,8 @@ def answer(
         told.question = " ".join(turn.text for turn in current_turns(dialogue.turns))
         for step_id in list(workspace.steps):  # which were for another reading of the question
             workspace.remove(step_id)
-        inquiry = Inquiry(dialogue.turns, workspace, Overview(topic, lake, retriever), method.tools)
+        overview = Overview(topic, lake, retriever, workspace.briefing)
+        inquiry = Inquiry(dialogue.turns, workspace, overview, method.tools)
         return inquiry, _climb(inquiry, method, told.route)
 
     try:
@@ -143,7 +144,8 @@ def _conclude(
     calls = inquiry.behind(outcome)
     inquiry.turns[-1].answer = " ".join(str(one.call) for one in calls)
     steps = workspace.needed(last)
-    told.account, told.model_columns = account(steps, workspace), model_columns(steps, workspace)
+    told.account = account(steps, Ran(workspace.run, workspace.rows, not method.for_review))
+    told.model_columns = model_columns(steps, workspace.rows)
     told.assumptions = list(dict.fromkeys(inquiry.assumptions))
     for one in calls:
         if one.mended:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lakewright.agents import charts
 from lakewright.agents.ask.calls import Call, as_step
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.loop import Observation, ends_the_work
 from lakewright.agents.overview import Overview
 from lakewright.agents.tools import Toolbox, step_from
 from lakewright.agents.workspace import Workspace
+from lakewright.catalog import charts
 from lakewright.catalog.links import named_values
 from lakewright.core.charts import KINDS
 from lakewright.core.errors import LakewrightError
@@ -53,7 +53,7 @@ class Inquiry:
 
     @property
     def briefing(self) -> Briefing:
-        return self.workspace.lake.briefing
+        return self.workspace.briefing
 
     @property
     def toolbox(self) -> Toolbox:

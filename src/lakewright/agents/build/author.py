@@ -27,6 +27,7 @@ from lakewright.core.yaml import to_yaml
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 from lakewright.operators import operator_names
+from lakewright.plan.changes import require_a_change
 from lakewright.plan.plan import Value, dump_step
 from lakewright.sandbox import tools as library
 
@@ -244,7 +245,7 @@ class _PlanTools:
                 message = f"'{name}' is not in the plan: no load, check or chart stands on it."
                 raise LakewrightError("not_finished", message)
         if draft.brief.saved:
-            changes.require_a_change(draft.brief.saved, plan)
+            require_a_change(draft.brief.saved, plan)
         return Finished(None)
 
     def _require_steps(self, names: Sequence[str]) -> None:

@@ -14,12 +14,12 @@ from lakewright.agents.build.draft import Draft, Snapshot
 from lakewright.agents.build.guard import Guard
 from lakewright.agents.build.roles import Brief, Roles, faults, not_honoured, settled
 from lakewright.agents.build.sources import open_sources, require_destinations
-from lakewright.agents.lake import Lake
 from lakewright.agents.overview import Overview
 from lakewright.agents.tools import Toolbox
 from lakewright.agents.workspace import Extent, Workspace
 from lakewright.catalog.catalog import Catalog
 from lakewright.catalog.folders import files_in
+from lakewright.catalog.lake import Lake
 from lakewright.catalog.retrieval import Retriever
 from lakewright.core import secrets
 from lakewright.core.errors import ModelError, Notice
@@ -30,6 +30,7 @@ from lakewright.core.rows import Rows
 from lakewright.engine.audit import Audit
 from lakewright.engine.job import Run
 from lakewright.operators.load import Load
+from lakewright.plan.changes import consequences
 from lakewright.plan.plan import Plan
 
 AIDS = ("examples", "tools")
@@ -103,7 +104,7 @@ class Builder:
         extent = Extent(first_rows=is_new, few_calls=is_new)
         workspace = Workspace(lake, run, folder / "steps", extent)
         topic = " ".join([brief.text, *(f"{t.name} {t.instruction}" for t in brief.spec.targets)])
-        overview = Overview(topic, lake, Retriever(settings, progress))
+        overview = Overview(topic, lake, Retriever(settings, progress), workspace.briefing)
         return Draft(Toolbox(workspace, overview), Guard(roles, brief, origins, workspace), earlier)
 
     def _trial_run(self, roles: Roles, brief: Brief) -> Run:
@@ -146,4 +147,4 @@ def _warnings(plan: Plan, draft: Draft) -> list[Notice]:
     for load in (load for load in plan.loads if workspace.is_partial(load.id)):
         message = "The preview comes from the source's first rows only."
         found.append(Notice("partial_preview", load.id, message))
-    return found + list(changes.consequences(draft.brief.saved, plan) if draft.brief.saved else [])
+    return found + list(consequences(draft.brief.saved, plan) if draft.brief.saved else [])

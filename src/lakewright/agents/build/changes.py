@@ -1,16 +1,16 @@
-"""`build --from`: what a change does to a saved plan, and to its tables."""
+"""`build --from`: trying a saved plan before and after a change."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
-from lakewright.agents.differences import difference
 from lakewright.agents.workspace import Workspace
-from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Rows, step_of
+from lakewright.engine.differences import difference
 from lakewright.engine.entries import Difference
-from lakewright.operators.extract import Extract
+from lakewright.plan.changes import touched
 from lakewright.plan.plan import Plan
 
 
@@ -38,25 +38,6 @@ def failure(workspace: Workspace, plan: Plan) -> LakewrightError | None:
     return None
 
 
-def touched(old: Plan, new: Plan) -> list[str]:
-    """The steps that were added, changed or removed."""
-    before, after = ({step.id: step.model_dump() for step in plan.steps} for plan in (old, new))
-    return [name for name in before | after if before.get(name) != after.get(name)]
-
-
-def require_a_change(old: Plan, new: Plan) -> None:
-    if new.to_dict() == old.to_dict():
-        raise LakewrightError("not_finished", "The plan is as it was. Nothing has been changed.")
-    had, has = (
-        {step.id for step in plan.steps if isinstance(step, Extract) and step.has_cursor}
-        for plan in (old, new)
-    )
-    lost = had - {step.id for step in new.steps}
-    if lost and has - had:
-        message = f"A cursor is kept under its step's id. Change '{min(lost)}', and keep its id."
-        raise LakewrightError("bad_step", message)
-
-
 def differences(
     old: Plan, new: Plan, before: Mapping[str, Rows], workspace: Workspace
 ) -> dict[str, Difference]:
@@ -71,23 +52,6 @@ def differences(
         for name in _ends(new)
         if step_of(name) in reached
     }
-
-
-def consequences(old: Plan, new: Plan) -> Iterator[Notice]:
-    changed = [name for name in touched(old, new) if new.gives(name)]
-    for load in {load.id: load for name in changed for load in new.loads_reached(name)}.values():
-        if load.mode != "replace" and old.gives(load.id):
-            message = (
-                f"The rows that {load.place} holds already stay as the old plan made them. To make "
-                f"them again, run the plan with --full-refresh {load.id}."
-            )
-            yield Notice("history_unchanged", load.id, message)
-    growing = [load.place for load in old.loads if load.mode != "replace"]
-    for load in (load for load in new.loads if load.mode == "replace" and load.place in growing):
-        message = f"{load.place} will be replaced, and lose any row that its source no longer has."
-        yield Notice("history_replaced", load.id, message)
-    for load in (load for load in old.loads if not new.gives(load.id)):
-        yield Notice("table_left", load.id, f"{load.place} stays, and is no longer updated.")
 
 
 def _ends(plan: Plan) -> list[str]:

@@ -13,16 +13,17 @@ from lakewright.agents.build import changes
 from lakewright.agents.build.builder import Builder, Proposal
 from lakewright.agents.build.draft import Snapshot
 from lakewright.agents.build.roles import Brief
-from lakewright.agents.build.spec import Spec
 from lakewright.agents.conversation import Dialogue
 from lakewright.core import disk, secrets
 from lakewright.core.errors import LakewrightError
 from lakewright.engine.entries import Change, Conversation, Drawn, Result
 from lakewright.engine.record import Record
 from lakewright.operators.chart import Chart
+from lakewright.plan.changes import touched
 from lakewright.plan.editing import edited
 from lakewright.plan.file import load_plan, save_plan
 from lakewright.plan.plan import Plan
+from lakewright.plan.specification import Spec
 from lakewright.sandbox.tools import Tool
 
 _PREVIEW_ROWS = 10
@@ -96,7 +97,7 @@ class Build:
             names = (self._origin.name, self._file.name)
             old, new = self._saved_text.splitlines(), self._edited(plan).splitlines()
             record.change = Change(
-                steps=changes.touched(self._saved, plan),
+                steps=touched(self._saved, plan),
                 diff=secrets.redact(
                     "\n".join(difflib.unified_diff(old, new, *names, n=2, lineterm=""))
                 ),

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from lakewright.agents.build.evidence import Evidence, described
 from lakewright.agents.build.guard import Guard, Target
 from lakewright.agents.build.roles import Brief, Roles
-from lakewright.agents.build.spec import Target as Specified
 from lakewright.agents.loop import Observation
 from lakewright.agents.tools import Toolbox
 from lakewright.agents.workspace import Workspace
@@ -26,6 +25,7 @@ from lakewright.operators.load import Load
 from lakewright.operators.step import Step
 from lakewright.plan.checker import destructive_loads
 from lakewright.plan.plan import Plan, Value, run_params
+from lakewright.plan.specification import Target as Specified
 from lakewright.sandbox.tools import Tool
 
 

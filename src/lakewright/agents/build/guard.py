@@ -8,8 +8,8 @@ from pathlib import PurePath
 from typing import Any
 
 from lakewright.agents.build.roles import Brief, Roles, Write
-from lakewright.agents.lake import Origin
 from lakewright.agents.workspace import Workspace
+from lakewright.catalog.lake import Origin
 from lakewright.connectors import file_kinds
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location, is_pattern, locate, stem_of

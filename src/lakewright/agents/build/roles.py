@@ -16,7 +16,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from lakewright.agents.build.spec import Spec
 from lakewright.agents.conversation import question, said
 from lakewright.agents.places import Named, places_in, with_password
 from lakewright.connectors import holds_tables, open_destination
@@ -27,6 +26,7 @@ from lakewright.core.locations import locate, stem_of
 from lakewright.core.settings import Settings
 from lakewright.engine.entries import Turn
 from lakewright.plan.plan import Plan
+from lakewright.plan.specification import Spec
 
 NewKind = Literal["csv", "tsv", "parquet", "json", "jsonl", "xlsx", "sqlite", "duckdb", "s3"]
 _EXISTENCE = {True: "exists", False: "does not exist", None: "named"}

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from lakewright.agents.build.roles import Brief, Roles
 from lakewright.agents.conversation import question
-from lakewright.agents.lake import Origin
 from lakewright.agents.places import DOCUMENTS, with_password
 from lakewright.catalog.catalog import Catalog
 from lakewright.catalog.folders import files_in
+from lakewright.catalog.lake import Origin
 from lakewright.connectors import open_destination, open_source
 from lakewright.core.errors import LakewrightError, PlanRefused
 from lakewright.core.locations import format_of, locate

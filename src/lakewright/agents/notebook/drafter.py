@@ -7,11 +7,10 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, Field
 
-from lakewright.agents import charts
 from lakewright.agents.loop import Finished, Loop, Observation, Tool, ends_the_work, tool
 from lakewright.agents.notebook import prompt, trial
 from lakewright.agents.notebook.cells import Attempt, Draft, Task
-from lakewright.agents.notebook.syntax import code_in
+from lakewright.catalog import charts
 from lakewright.core.charts import Spec, require_closed, require_few, require_valid
 from lakewright.core.errors import LakewrightError, Notice, suggest
 from lakewright.core.rows import Rows
@@ -114,7 +113,7 @@ class PlainDrafter:
         for _ in range(task.tries):
             messages = prompt.messages(task, self.chat.prompt_characters, attempts, is_plain=True)
             replies = self.chat.drawn(task.label, messages, stop=["\n```\n"])
-            tried = trial.attempt(code_in(replies[0]) if replies else "", task)
+            tried = trial.attempt(trial.code_in(replies[0]) if replies else "", task)
             is_repeated = bool(attempts) and tried.code == attempts[-1].code
             attempts.append(tried)
             for each in attempts:

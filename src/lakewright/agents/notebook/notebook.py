@@ -10,14 +10,14 @@ from lakewright.agents.briefing import Briefing
 from lakewright.agents.conversation import Dialogue, question
 from lakewright.agents.notebook.cells import Attempt, Cell, Draft, Task
 from lakewright.agents.notebook.drafter import Drafter
-from lakewright.agents.notebook.frames import Frame
-from lakewright.agents.notebook.kernel import Kernel, State
 from lakewright.agents.notebook.prompt import by_relevance
 from lakewright.core import secrets
 from lakewright.core.charts import Spec
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageError
 from lakewright.core.progress import Event, Progress
 from lakewright.engine.entries import CellRecord
+from lakewright.engine.frames import Frame
+from lakewright.sandbox.kernel import Kernel, State
 
 IMPORTS = "import numpy as np\nimport pandas as pd"
 _SHOWN_LINES = 12

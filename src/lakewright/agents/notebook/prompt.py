@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lakewright.agents.notebook.cells import Attempt, Cell, Task
-from lakewright.agents.notebook.kernel import Ran
 from lakewright.agents.notebook.prompts import render
-from lakewright.agents.notebook.syntax import names_in, parsed
 from lakewright.catalog.words import STOP_WORDS, mentions, words
 from lakewright.models.protocol import Message
+from lakewright.sandbox.kernel import Ran
 from lakewright.sandbox.reports import Column, Variable
+from lakewright.sandbox.syntax import names_in, parsed
 
 _MOST_CHARACTERS, _INSTRUCTIONS = 80_000, 2500
 _DETAILED_VARIABLES, _CELLS_WITH_OUTPUT = 3, 5

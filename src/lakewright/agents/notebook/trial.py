@@ -5,16 +5,25 @@ from __future__ import annotations
 import ast
 import math
 import re
+import textwrap
 from collections.abc import Collection, Sequence
 
 from lakewright.agents.loop import ends_the_work
 from lakewright.agents.notebook.cells import Attempt, Task
-from lakewright.agents.notebook.kernel import Ran
-from lakewright.agents.notebook.syntax import all_assigned, parsed, with_result
 from lakewright.core.errors import LakewrightError
+from lakewright.models.chat import without_thinking
+from lakewright.sandbox.kernel import Ran
+from lakewright.sandbox.syntax import all_assigned, parsed, with_result
 
 _NUMBER = re.compile(r"(?<![\w.,])\d+(?:\.\d+)?(?![.,]?\w)")
 _SMALLEST_TELLING_NUMBER = 6  # smaller ones are often implied, as 1 is by idxmax()
+
+
+def code_in(reply: str) -> str:
+    """The first fenced block of a reply, or all of it if there is none."""
+    text = without_thinking(reply)
+    block = text.partition("```")[2].partition("\n")[2].partition("```")[0]
+    return textwrap.dedent(block if "```" in text else text).strip()
 
 
 def attempt(code: str, task: Task) -> Attempt:

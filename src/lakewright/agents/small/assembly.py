@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from lakewright.agents import charts
 from lakewright.agents.build.draft import Draft
 from lakewright.agents.build.roles import Write
 from lakewright.agents.conversation import question
-from lakewright.agents.lake import Entry
 from lakewright.agents.loop import ends_the_work
 from lakewright.agents.places import PICTURES
 from lakewright.agents.small.decisions import SURE, answer
@@ -20,7 +18,9 @@ from lakewright.agents.small.replies import Replies
 from lakewright.agents.small.roles import clause_with
 from lakewright.agents.small.transformations import Change, Transformer
 from lakewright.agents.tools import step_from
-from lakewright.agents.workspace import Workspace
+from lakewright.agents.workspace import Workspace, extract_of
+from lakewright.catalog import charts
+from lakewright.catalog.lake import Entry
 from lakewright.connectors.filesets import FILE_SETS
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import format_of, stem_of
@@ -29,7 +29,7 @@ from lakewright.operators.load import Load
 
 _ORDERED = ("number", "date", "timestamp", "instant", "text")  # what a cursor can be
 _REFUSALS = ("destructive_request", "write_forbidden")
-_LIKELY_CHANGE = 0.5
+_LIKELY_CHANGE, _FAINT_CHANGE = 0.5, 0.03
 _CHECKS = {"is unique": "unique", "is not null": "not_null"}
 _DEFAULT_SCHEMAS = {"duckdb": "main.", "postgres": "public."}
 
@@ -48,6 +48,8 @@ class Assembly:
 
     def put_all(self) -> None:
         last = ""
+        if self.form.marks_deleted is None:
+            self.form.marks_deleted = self.replies.want_deletions_marked()
         for output in self.form.outputs:
             try:
                 last = self._put(output)
@@ -69,15 +71,16 @@ class Assembly:
                 self._many_tables(output, entries, write)
                 return ""
             return [self._one_table(output, [entry], write, None) for entry in entries][-1]
-        signs = left_over(self.form, entries, lake, self.replies)
+        signs = left_over(self.form, entries, self.workspace, self.replies)
         is_said = self.form.rest != NOTHING
         is_likely = output.chance_of_change >= _LIKELY_CHANGE
         is_joined = len(output.taken) > 1 and len(entries) > 1
         is_changed = bool(output.change) and (bool(signs) or is_likely)
-        if not (is_changed or is_joined):
+        is_hinted = bool(signs) and output.chance_of_change >= _FAINT_CHANGE
+        if not (is_changed or is_joined or is_hinted):
             return self._one_table(output, entries[:1], write, None)
         change = Change(output.change if is_changed else "", signs, self.form.also == PYTHON)
-        change.is_doubtful = not (signs or is_said or is_joined)
+        change.is_doubtful = not is_joined and not (is_changed and (signs or is_said))
         if len(self.form.outputs) > 1:  # the signs may be for another output
             change.signs = [sign for sign in signs if sign.lower() in output.change.lower()]
         return self._one_table(output, entries, write, change)
@@ -161,7 +164,7 @@ class Assembly:
 
     def _extract(self, entry: Entry, cursor: str | None, write: Write) -> str:
         """Each load that keeps a cursor needs an extract of its own."""
-        step, kind = entry.extract(), entry.location.kind
+        step, kind = extract_of(entry), entry.location.kind
         if self._takes_files(write) and kind in FILE_SETS and kind != "git":
             step.options = step.options | {"format": "files"}
         elif not cursor:
@@ -175,7 +178,8 @@ class Assembly:
         return next(iter(columns_called(self.form.cursors, entry.columns)), None)
 
     def _cursor(self, entry: Entry) -> str | None:
-        answered = columns_called(self.replies.words_to("unclear_transformation"), entry.columns)
+        said = self.replies.words_to("unclear_transformation", "cursor")
+        answered = columns_called(said, entry.columns)
         named = self._named_cursor(entry) or next(iter(answered), None)
         if named or not self.form.only_new:
             return named if self.form.only_new else None
@@ -186,7 +190,7 @@ class Assembly:
         asked = f"Which column of {entry.table} shows that a row is {what}?"
         choice = answer(self.replies.chat, "choose a cursor", about, asked, [NONE, *fit])
         if choice.answer == NONE or choice.certainty < SURE:
-            raise question("unclear_transformation", asked)
+            raise question("unclear_transformation", asked, "cursor")
         return choice.answer
 
     def _key(self, entry: Entry, result: str) -> list[str]:

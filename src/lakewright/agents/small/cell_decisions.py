@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
-from pathlib import Path
-from typing import Any, cast, get_args
+from typing import cast, get_args
 
-from lakewright.agents.charts import Form
-from lakewright.agents.small.decisions import choose, escaped
-from lakewright.core.errors import ModelError
-from lakewright.core.yaml import read_yaml
+from lakewright.agents.small.decisions import after_examples, decided, escaped
+from lakewright.catalog.charts import Form
 from lakewright.models.chat import Chat
-from lakewright.models.protocol import Message
 
 _SURE = 0.9  # how certain a judgement must be to count against the reply
 _SHORTEST_PART, _LONG_REQUEST, _LONGEST_REQUEST = 3, 12, 150  # words
@@ -19,11 +14,12 @@ _SHORTEST_PART, _LONG_REQUEST, _LONGEST_REQUEST = 3, 12, 150  # words
 
 def effect(chat: Chat, intent: str) -> str | None:
     """Whether the intent is to "change" the data or to "look" at it, if the model is sure."""
-    return _decide(chat, "effect", intent, ["change", "look"], _SURE)
+    choice = decided(chat, "effect", intent, ["change", "look"])
+    return choice.answer if choice.certainty >= _SURE else None
 
 
 def chart_form(chat: Chat, intent: str) -> Form | None:
-    form = _decide(chat, "chart", intent, [*get_args(Form), "none"]) or "any"
+    form = decided(chat, "chart", intent, [*get_args(Form), "none"]).answer
     return None if form == "none" else cast(Form, form)
 
 
@@ -37,32 +33,9 @@ def parts(chat: Chat, request: str) -> list[str]:
     pattern = escaped(said[0])
     for position, word in enumerate(said[1:], 1):
         pattern += ("[ \\n]" if position in gaps else " ") + escaped(word)
-    messages = _messages("steps", " ".join(said))
+    messages = after_examples("steps", " ".join(said))
     for reply in chat.drawn("split the request", messages, len(request) + 16, pattern=pattern):
         lines = [line.strip().rstrip(",;") for line in reply.strip().splitlines() if line.strip()]
         if reply.split() == said and len(lines) > 1:
             return lines
     return [request]
-
-
-def _decide(chat: Chat, name: str, intent: str, options: list[str], sure: float = 0) -> str | None:
-    try:
-        choice = choose(chat, f"{name} of the intent", _messages(name, intent), options)
-    except ModelError as error:
-        if error.code not in ("bad_reply", "reply_cut_off"):
-            raise
-        return None
-    return choice.answer if choice.certainty >= sure else None
-
-
-def _messages(name: str, intent: str) -> list[Message]:
-    decision = _decisions()[name]
-    messages = [Message("system", decision["instruction"])]
-    for example, answer in decision["examples"].items():
-        messages += [Message("user", example), Message("assistant", answer)]
-    return [*messages, Message("user", intent)]
-
-
-@cache
-def _decisions() -> Any:
-    return read_yaml(Path(__file__).with_name("cell_decisions.yaml"))

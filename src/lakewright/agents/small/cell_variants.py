@@ -10,9 +10,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from lakewright.agents.notebook.cells import Attempt, Task
-from lakewright.agents.notebook.syntax import all_assigned, assigned, names_in, parsed
 from lakewright.core.names import unused
 from lakewright.sandbox.reports import Variable
+from lakewright.sandbox.syntax import all_assigned, assigned, names_in, parsed
 
 _STAND_INS = ("df", "data", "books")  # the last is the frame of the worked examples
 _REDUCTIONS = ("mean", "median", "sum", "std", "var", "min", "max", "corr", "quantile")

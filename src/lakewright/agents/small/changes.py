@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from lakewright.agents import verify
@@ -12,7 +12,7 @@ from lakewright.agents.build.draft import Draft
 from lakewright.agents.conversation import question
 from lakewright.agents.loop import ends_the_work
 from lakewright.agents.small import examples
-from lakewright.agents.small.decisions import SURE, answer
+from lakewright.agents.small.decisions import SURE, answer, first_that_works
 from lakewright.catalog.links import named_values
 from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.errors import LakewrightError
@@ -30,7 +30,7 @@ EXAMPLES = Path(__file__).with_name("changes.yaml")
 _SYSTEM = (
     "You edit a DuckDB SQL query. Make the one change that is asked for, and copy everything else."
 )
-_SHOWN_EXAMPLES, _VARIED_REPLIES = 5, 4
+_SHOWN_EXAMPLES = 5
 Editable = Sql | Filter
 
 
@@ -89,28 +89,23 @@ def _names(step: Editable, plan: Plan) -> set[str]:
 
 
 def _rewrite(step: Editable, request: str, draft: Draft, chat: Chat) -> None:
-    """The likeliest reply that runs and differs, or else the commonest result of several."""
     workspace, before = draft.workspace, _one_line(step.queries()[0])
     prompt, room = _prompt(step, before, request, draft), 80 + len(before) // 2
-    last = "It only repeated the query."
-    for samples in (0, _VARIED_REPLIES):
-        results: list[tuple[Editable, str]] = []
-        for reply in chat.drawn(f"change {step.id}", prompt, room, samples=samples, stop=[";"]):
-            try:
-                sql = unfenced(reply).partition(";")[0].strip()
-                if _one_line(sql) != before:
-                    changed = _with_query(step, sql)
-                    results.append((changed, verify.fingerprint(workspace.probe(changed)[0])))
-            except LakewrightError as error:
-                if ends_the_work(error):
-                    raise
-                last = error.message
-        if results:
-            votes = Counter(result for _, result in results)
-            draft.put(max(results, key=lambda entry: votes[entry[1]])[0])
-            return
-    message = f"The model wrote no change that works, so the plan is as it was. {last}"
-    raise LakewrightError("change_failed", message, step=step.id)
+
+    def attempt(reply: str) -> tuple[Editable, str]:
+        changed = _with_query(step, unfenced(reply).partition(";")[0].strip())
+        if _one_line(changed.queries()[0]) == before:
+            raise LakewrightError("bad_reply", "It only repeated the query.")
+        return changed, verify.fingerprint(workspace.probe(changed)[0])
+
+    draw = partial(chat.drawn, f"change {step.id}", prompt, room, stop=[";"])
+    try:
+        draft.put(first_that_works(draw, attempt))
+    except LakewrightError as error:
+        if ends_the_work(error):
+            raise
+        message = f"The model wrote no change that works, so the plan is as it was. {error.message}"
+        raise LakewrightError("change_failed", message, step=step.id) from None
 
 
 def _with_query(step: Editable, sql: str) -> Editable:

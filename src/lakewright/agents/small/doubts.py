@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from lakewright.agents.query import Query, family_of
 from lakewright.agents.small.repairs import totals_in, ungrouped
 from lakewright.agents.small.view import View
+from lakewright.catalog.query import Query, family_of
 from lakewright.catalog.words import alike, mentions, words
 from lakewright.core.names import literal
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from lakewright.agents.notebook import trial
 from lakewright.agents.notebook.cells import Attempt, Draft, Task
 from lakewright.agents.notebook.drafter import draw
-from lakewright.agents.notebook.syntax import all_assigned, code_in
 from lakewright.agents.small import cell_decisions, examples
 from lakewright.agents.small.cell_variants import on_a_copy, only_adds_columns, plots, variant_of
 from lakewright.agents.verify import fingerprint
@@ -18,6 +17,7 @@ from lakewright.core.errors import Notice
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
 from lakewright.sandbox.reports import Column, Variable
+from lakewright.sandbox.syntax import all_assigned
 
 EXAMPLES = Path(__file__).with_name("cells.yaml")
 _ROLE = "You write the shortest pandas code that does what is asked. The DataFrames exist already."
@@ -58,7 +58,7 @@ class SmallDrafter:
     def _replies(self, task: Task, samples: int) -> list[str]:
         aids = {"samples": samples, "opening": "```python\n", "stop": ["\n```"]}
         replies = self.chat.drawn(task.label, _messages(task), _REPLY_TOKENS, **aids)
-        return [code_in(reply) for reply in replies] or [""]
+        return [trial.code_in(reply) for reply in replies] or [""]
 
     def _with_the_effect_meant(self, best: Attempt, task: Task) -> Attempt:
         """Ask the model whether the intent changes the data, where the code leaves room for doubt.

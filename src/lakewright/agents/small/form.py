@@ -36,7 +36,9 @@ CHART, PYTHON, NOTHING = "draw a chart", "use Python", "nothing"
 IMPOSSIBLE = ("delete at the source", "send a message", "change permissions", "alter the source")
 POSSIBLE_CHANGE = 0.2  # the chance of a change from which its words are asked for
 _MOST_OUTPUTS, _MOST_ITEMS, _MOST_WORDS, _SIMILAR_EXAMPLES = 8, 8, 300, 6
-_LIKELY, _CLEAR = 0.45, 0.7  # the certainty needed for an expected choice, and for any other
+# The certainty needed for an expected choice, for a yes or no, for any other choice, and for one
+# database where the request names another that is not used.
+_LIKELY, _LEANING, _CLEAR, _UNRIVALLED = 0.45, 0.65, 0.7, 0.9
 _TESTS = ("is unique", "is not null", ">=", "<=", ">", "<", "=", "<>", "in", "between", "like")
 _PURPOSE = "read the request"
 
@@ -72,7 +74,7 @@ class Form:
     cursors: list[str] = field(default_factory=list)
     mode: str = "replace"
     key: list[str] = field(default_factory=list)
-    marks_deleted: bool = False
+    marks_deleted: bool | None = False  # None if the model could not tell
     checks: list[str] = field(default_factory=list)
 
 
@@ -136,6 +138,8 @@ class FormFiller:
             if Taken(line.into, line.name) in line.taken and others:  # onto itself: a slip
                 self._filled = before
                 line = self._output(lines, others)
+            if Taken(line.into, line.name) in line.taken:
+                line.into = NOWHERE
             if any((line.taken, line.into, line.name) == (o.taken, o.into, o.name) for o in lines):
                 self._filled = before
                 break
@@ -145,7 +149,9 @@ class FormFiller:
                 break
         form.reads = list(dict.fromkeys(one.place for line in lines for one in line.taken))
         named = {one.table for line in lines for one in line.taken} | {one.name for one in lines}
-        form.unclaimed = [name for name in self._dotted if name not in named]
+        # With another such name for its output, a table's own name stands for the dotted one.
+        own = {one.table for line in lines if line.name in self._dotted for one in line.taken}
+        form.unclaimed = [n for n in self._dotted if n not in named and n.split(".")[1] not in own]
         used = {*form.reads, *(line.into for line in lines)}
         idle = [place for place in self._readable if place not in used and self._has_tables(place)]
         if idle and self._unsure_sources:
@@ -178,7 +184,7 @@ class FormFiller:
             name, _, next_word = choice.answer.strip().rpartition(" ")
             if name in readable and word != "table":
                 place, name = name, ""
-                if next_word == "table" and choice.certainty < _CLEAR:
+                if next_word == "table" and choice.certainty < _UNRIVALLED:
                     self._unsure_sources.append(place)
             word = next_word
             if word != "table":
@@ -206,7 +212,8 @@ class FormFiller:
         own = [name.rpartition(".")[2] for name in taken]
         dotted = [name for name in self._dotted if name not in taken]
         names = [n for n in (*self._words, *own) if not any(d.endswith(f".{n}") for d in dotted)]
-        schemas = self._words if self._brief.has_schemas(output.into) else []
+        schemas = [name.partition(".")[0] for name in dotted] or self._words
+        schemas = schemas if self._brief.has_schemas(output.into) else []
         choices = [self._choose("", [*(f" {n}\n" for n in names), *(f" {s}." for s in schemas)])]
         first = choices[0].answer.strip()
         if first.endswith("."):
@@ -225,7 +232,8 @@ class FormFiller:
         form.mode = self._one("mode:", modes).answer.replace("upsert", "merge")
         if form.mode == "merge":
             form.key = self._columns("key:")
-            form.marks_deleted = self._one("mark deleted:", ["yes", "no"]).answer == "yes"
+            marks = self._one("mark deleted:", ["yes", "no"])
+            form.marks_deleted = marks.answer == "yes" if marks.certainty >= _LEANING else None
         if self._choose("check:", [" no\n", " yes."]).answer == " yes.":
             rules = [f" {word} {test}" for word in self._words for test in _TESTS]
             rule = f"{self._choose('', rules).answer} {self._line('')}"
@@ -251,7 +259,7 @@ class FormFiller:
             output.chance_of_change = choice.certainty if is_yes else 1 - choice.certainty
             if output.chance_of_change >= POSSIBLE_CHANGE:
                 self._filled = f"{before} yes."
-                output.change = self._line("")
+                output.change = self._line("") or without_places(self._brief)
                 self._filled = self._filled if is_yes else f"{before} no\n"
                 last = output if is_yes else last
 

@@ -12,12 +12,13 @@ from lakewright.agents import verify
 from lakewright.agents.ask.calls import Call, Intent
 from lakewright.agents.ask.inquiry import Inquiry, Outcome
 from lakewright.agents.conversation import question
-from lakewright.agents.query import Query
 from lakewright.agents.small import question_decisions as decide
+from lakewright.agents.small.decisions import decided, one_of
 from lakewright.agents.small.examples import QUESTIONS
 from lakewright.agents.small.queries import NothingBinds, QueryTask, Writer
 from lakewright.catalog.joins import Joins
 from lakewright.catalog.links import Table, named_values
+from lakewright.catalog.query import Query
 from lakewright.catalog.relevance import Known, Relevance, measures
 from lakewright.catalog.words import mentions, words
 from lakewright.core.errors import Unanswerable
@@ -55,7 +56,7 @@ class Lookup:
             return "SEARCH" if "search" in tools else "NONE"
         kinds = ["SELECT", "CHART", "VAGUE", "NONE"]
         kinds += [kind for kind, tool in _KINDS_OF_TOOLS.items() if tool in tools]
-        choice = decide.one_of(self.chat, "kind of question", self._writer.prompt(), kinds)
+        choice = one_of(self.chat, "kind of question", self._writer.prompt(), kinds)
         return choice.answer if choice.certainty >= _SURE else "SELECT"
 
     def write(self, kind: str = "SELECT") -> Outcome:
@@ -97,7 +98,7 @@ class Lookup:
         entry = self.inquiry.workspace.entry(table.id)
         if not entry:
             return Known(table, [], {})
-        values = self.inquiry.workspace.lake.values(table.id, self.said)
+        values = self.inquiry.briefing.values(self.inquiry.workspace.lake, table.id, self.said)
         return Known(table, list(values), entry.described)
 
     @cached_property
@@ -120,7 +121,7 @@ class Lookup:
         if len(names) < 2:
             return names
         asked = f"Tables: {', '.join(names)}\nQuestion: {self.said}"
-        choice = decide.decided(self.chat, "table", asked, ["none", *names])
+        choice = decided(self.chat, "table", asked, ["none", *names])
         return [choice.answer] if choice.answer in names else []
 
     def _require_no_twin(self, chosen: list[str]) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from lakewright.agents.conversation import question
-from lakewright.agents.lake import Entry, Lake
 from lakewright.agents.small.form import EVERY_TABLE, Form, Output, Taken, without_places
 from lakewright.agents.small.replies import Replies
+from lakewright.agents.workspace import Workspace
+from lakewright.catalog.lake import Entry, Lake
 from lakewright.catalog.words import mentions, words
 
 _LISTED_TABLES = 40
@@ -32,9 +33,12 @@ def columns_called(wanted: Sequence[str], columns: Sequence[str]) -> list[str]:
     return [by_lower[name.lower()] for name in wanted if name.lower() in by_lower]
 
 
-def left_over(form: Form, entries: Sequence[Entry], lake: Lake, replies: Replies) -> list[str]:
+def left_over(
+    form: Form, entries: Sequence[Entry], workspace: Workspace, replies: Replies
+) -> list[str]:
     """The columns and values that the request names, and no setting of the form accounts for.
     They are a sign, in any language, that it asks for more than a copy."""
+    lake, briefing = workspace.lake, workspace.briefing
     used = [*form.cursors, *form.key, *(w for rule in form.checks for w in rule.split())]
     used += [part for output in form.outputs for part in (output.name, *output.name.split("."))]
     used += [entry.own_name for entry in lake.entries.values()]
@@ -42,7 +46,7 @@ def left_over(form: Form, entries: Sequence[Entry], lake: Lake, replies: Replies
         used += columns_called(other.columns, entries[0].columns)
     text = without_places(replies.brief)
     names = [column for entry in entries for column in entry.columns]
-    names += [value for entry in entries for value in lake.values(entry.id, text)]
+    names += [value for entry in entries for value in briefing.values(lake, entry.id, text)]
     standing = mentions([*names, *filter(None, used)], words(text))
     accounted_for = [words(name) for name in used]
     return [name for name in standing if words(name) not in accounted_for]
@@ -71,7 +75,7 @@ def _meant(taken: Taken, known: Sequence[Entry], replies: Replies) -> list[Entry
 def _called(word: str, entries: Sequence[Entry]) -> list[Entry]:
     """The tables that have this name, or else that fit it as a pattern or are in it as a schema."""
     word = word.lower().removeprefix("public.").removeprefix("main.")
-    tests = (
+    tests: tuple[Callable[[str], bool], ...] = (
         lambda table: table == word,
         lambda table: words(table.rpartition(".")[2]) == words(word),
         lambda table: fnmatchcase(table, word) and table.count(".") == word.count("."),

@@ -14,6 +14,7 @@ from lakewright.agents.ask.inquiry import Inquiry, Outcome
 from lakewright.agents.ask.planning import Rung
 from lakewright.agents.ask.schedule import Linker, Started, run_cascade
 from lakewright.agents.small import question_decisions as decide
+from lakewright.agents.small.decisions import json_reply
 from lakewright.agents.small.lookup import Lookup, widened
 from lakewright.catalog.joins import is_key
 from lakewright.catalog.links import Table
@@ -156,7 +157,7 @@ class SmallPlanning:
         lines = [inquiry.briefing.brief(table, table.columns[:20], (), {}) for table in tables]
         lines += [specification(step.tool), f"Give its inputs and args in JSON, to: {step.intent}"]
         prompt = [Message("user", "\n".join(lines))]
-        reply = decide.json_reply(self.chat, f"link {step.id}", prompt, schema)
+        reply = json_reply(self.chat, f"link {step.id}", prompt, schema)
         inputs = reply.pop("inputs", None)
         return list(map(str, inputs)) if isinstance(inputs, list) else [], reply
 

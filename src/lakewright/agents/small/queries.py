@@ -16,8 +16,8 @@ from sqlglot.errors import SqlglotError
 
 from lakewright.agents import placement, verify
 from lakewright.agents.loop import ends_the_work
-from lakewright.agents.query import Query
 from lakewright.agents.small import examples, repairs
+from lakewright.agents.small.decisions import VARIED_REPLIES
 from lakewright.agents.small.doubts import (
     SERIOUS,
     Doubt,
@@ -29,6 +29,7 @@ from lakewright.agents.small.view import View
 from lakewright.agents.workspace import Workspace
 from lakewright.catalog.joins import Joins, is_key
 from lakewright.catalog.links import Table, named_values
+from lakewright.catalog.query import Query
 from lakewright.catalog.words import words
 from lakewright.core.errors import LakewrightError
 from lakewright.core.readonly import parse_query
@@ -37,7 +38,6 @@ from lakewright.models.chat import Chat, unfenced
 from lakewright.models.protocol import Message
 from lakewright.operators.sql import Sql
 
-VARIED_REPLIES = 4
 _MOST_COLUMNS = 22
 _VOTE = 0.3  # how much doubt one more reply with the same result makes up for
 _MENDED = 0.3  # how much a query that code has touched counts against it
@@ -96,7 +96,7 @@ def draw_queries(task: QueryTask, chat: Chat) -> list[Candidate]:
 class Writer:
     def __init__(self, task: QueryTask) -> None:
         self.task, self.workspace = task, task.workspace
-        self.briefing = task.workspace.lake.briefing
+        self.briefing = task.workspace.briefing
         self.views = _views(task)
         evidence = Evidence.of(task.text, self.views, self._values())
         self.evidence = replace(evidence, is_for_a_pipeline=task.keeps_columns)

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, cast, get_args
 
-from lakewright.agents.charts import Form
-from lakewright.agents.small.decisions import Choice, choose, escaped
+from lakewright.agents.small.decisions import after_examples, decided, escaped, json_reply, worked
+from lakewright.catalog.charts import Form
 from lakewright.core.errors import ModelError
-from lakewright.core.yaml import read_yaml
-from lakewright.models.chat import Chat, find_json, without_thinking
+from lakewright.models.chat import Chat, without_thinking
 from lakewright.models.protocol import Message
 
 Step = tuple[str, str]  # a tool, and what it is to do
@@ -35,7 +31,7 @@ def answers_to(chat: Chat, instruction: str) -> str | list[str]:
     word = f"(?:{'|'.join(map(escaped, sorted(said)))})"
     pattern = f"(?:yes, no|any text|{word}(?: {word})?(?:, {word}(?: {word})?){{1,11}})"
     for reply in chat.drawn(
-        "type of answer", _messages("answers", instruction), 60, pattern=pattern
+        "type of answer", after_examples("answers", instruction), 60, pattern=pattern
     ):
         labels = list(dict.fromkeys(without_thinking(reply).strip().split(", ")))
         if labels == ["yes", "no"]:
@@ -78,48 +74,18 @@ def next_step(
     return _step(chat, reply, allowed, question)
 
 
-def json_reply(
-    chat: Chat, purpose: str, history: Sequence[Message], schema: dict[str, Any]
-) -> dict[str, Any]:
-    with suppress(ValueError):
-        return dict(find_json(chat.texts(purpose, history, 300, json_schema=schema)[0]))
-    return {}
-
-
-def decided(chat: Chat, name: str, text: str, options: Sequence[str]) -> Choice:
-    """The decision of this name, after its worked examples."""
-    return one_of(chat, f"{name} of question", _messages(name, text), options)
-
-
-def one_of(chat: Chat, purpose: str, messages: Sequence[Message], options: Sequence[str]) -> Choice:
-    """The first option is the usual one, and stands in if the model chooses none."""
-    try:
-        return choose(chat, purpose, messages, options)
-    except ModelError as error:
-        if error.code not in ("bad_reply", "reply_cut_off"):
-            raise
-        return Choice(options[0], 0)
-
-
-def _messages(name: str, text: str) -> list[Message]:
-    messages = [Message("system", _decisions()[name]["instruction"])]
-    for asked, answer in _decisions()[name]["examples"]:
-        messages += [Message("user", asked), Message("assistant", answer)]
-    return [*messages, Message("user", text)]
-
-
 def _planning(tools: Sequence[str], root_first: bool = False, checklist: bool = False) -> Message:
     order = ", the last step first" if root_first else ""
     lines = [f"You plan the steps that answer a question, in JSON{order}. Most take one step."]
     if checklist:
         lines.append("Consider what the database holds, how to ask it, and which tool is needed.")
-    lines += [f"{tool} {_decisions()['tools'][tool]}." for tool in tools]
+    lines += [f"{tool} {worked()['tools'][tool]}." for tool in tools]
     return Message("system", "\n".join(lines))
 
 
 def _plans(tools: Sequence[str]) -> list[tuple[str, list[Step]]]:
     """The worked plans whose tools are all on offer."""
-    plans = _decisions()["plans"]
+    plans = worked()["plans"]
     return [(asked, steps) for asked, *steps in plans if all(tool in tools for tool, _ in steps)]
 
 
@@ -137,8 +103,3 @@ def _step(chat: Chat, given: Any, tools: Sequence[str], question: str) -> Step:
         fix = "Try --planner auto, or a stronger model with --model."
         raise ModelError("bad_reply", f"{chat.model.name} chose none of the tools. {fix}")
     return given["tool"], str(given.get("intent") or question)
-
-
-@cache
-def _decisions() -> Any:
-    return read_yaml(Path(__file__).with_suffix(".yaml"))

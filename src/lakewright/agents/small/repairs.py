@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
-from lakewright.agents.query import Query, distinct_values
 from lakewright.agents.small.view import WRITTEN_AS, View
+from lakewright.catalog.query import Query, distinct_values
 from lakewright.catalog.words import squashed, words
 from lakewright.core.names import literal
 from lakewright.core.pushdown import conjuncts

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import cast, get_args
 
 from lakewright.agents.build.roles import Brief, NewKind, Write
+from lakewright.agents.conversation import question
 from lakewright.agents.small.decisions import SURE, Choice, answer
 from lakewright.agents.small.form import NONE, words_in
 from lakewright.engine.entries import Turn
@@ -28,18 +29,25 @@ class Replies:
             and subject in (None, turn.question.step)
         ]
 
-    def words_to(self, code: str) -> list[str]:
+    def words_to(self, code: str, subject: str | None = None) -> list[str]:
         """Those of the last reply to this kind of question."""
-        return [word for turn in self.to(code)[-1:] for word in turn.text.replace(",", " ").split()]
+        return "".join(t.text for t in self.to(code, subject)[-1:]).replace(",", " ").split()
 
-    def read(self, turn: Turn, question: str, options: list[str]) -> Choice:
+    def read(self, turn: Turn, asking: str, options: list[str]) -> Choice:
         asked = turn.question.message.partition("\n\n")[0] if turn.question else ""
         about = f"Question: {asked}\nReply: {turn.text}"
-        return answer(self.chat, "read the reply", about, question, options)
+        return answer(self.chat, "read the reply", about, asking, options)
 
     def go_on_without(self) -> bool:
-        question = "Does the reply agree to go on without that part?"
-        return any(self._agrees(turn, question) for turn in self.to("not_honoured")[-1:])
+        asking = "Does the reply agree to go on without that part?"
+        return any(self._agrees(turn, asking) for turn in self.to("not_honoured")[-1:])
+
+    def want_deletions_marked(self) -> bool:
+        """The user is asked, unless they have been."""
+        for turn in self.to("unclear_transformation", "mark_deleted")[-1:]:
+            return self._agrees(turn, "Does the reply say to mark them?")
+        message = "Should rows that are deleted from the source be marked as deleted?"
+        raise question("unclear_transformation", message, "mark_deleted")
 
     def chosen_query(self) -> str | None:
         """Of those that were last put to the user as numbered lines: by its number or, if there
@@ -86,14 +94,12 @@ class Replies:
         if not (kinds and names):
             return None
         about = "The user says where to save some data. A later line corrects an earlier one."
-        question = "What is the file, database or bucket to be called? Give just the name, or none."
-        name = answer(
-            self.chat, "name the destination", f"{about}\n{text}", question, [NONE, *names]
-        )
+        asking = "What is the file, database or bucket to be called? Give just the name, or none."
+        name = answer(self.chat, "name the destination", f"{about}\n{text}", asking, [NONE, *names])
         if name.answer == NONE:
             return None
         return Write(place=name.answer, kind=cast(NewKind, max(kinds, key=text.lower().rfind)))
 
-    def _agrees(self, turn: Turn, question: str) -> bool:
-        choice = self.read(turn, question, ["yes", "no"])
+    def _agrees(self, turn: Turn, asking: str) -> bool:
+        choice = self.read(turn, asking, ["yes", "no"])
         return choice.answer == "yes" and choice.certainty >= SURE

@@ -173,6 +173,7 @@ examples:
       check: no
       transform: no
   - request: "theres conn:lib_dev and conn:lib. use prod, not dev! books as they are into shelf.parquet"
+    always: true
     form: |
       from conn:lib table books to shelf.parquet
       rest: nothing

@@ -5,9 +5,8 @@ from __future__ import annotations
 
 import keyword
 import sys
-from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,13 @@ from lakewright.agents import verify
 from lakewright.agents.build.draft import Draft
 from lakewright.agents.build.retrieval import nearest_tools
 from lakewright.agents.loop import ends_the_work
-from lakewright.agents.small.decisions import SURE, answer
+from lakewright.agents.small.decisions import SURE, answer, first_that_works, json_reply
 from lakewright.agents.small.form import NONE, words_in
 from lakewright.catalog.links import Table
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.names import identifier, unused
 from lakewright.core.yaml import read_yaml
-from lakewright.models.chat import Chat, find_json, unfenced
+from lakewright.models.chat import Chat, unfenced
 from lakewright.models.protocol import Message
 from lakewright.operators.tool import UseTool
 from lakewright.sandbox.tools import Tool
@@ -31,7 +30,7 @@ _SAME_JOB = 0.45  # the similarity from which a saved tool is offered
 _HINTS = {"text": "str", "bytes": "bytes", "boolean": "bool", "number": "float"}
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string"}
 _SYSTEM = "You write one short Python function, with its imports inside it. It uses no files."
-_CODE_TOKENS, _VARIED_REPLIES = 350, 4
+_CODE_TOKENS = 350
 
 
 @dataclass
@@ -55,41 +54,31 @@ class ToolSteps:
         return False
 
     def new(self) -> bool:
-        """Write a tool: the likeliest reply if it works, and else the commonest result of several."""
+        """Put a step of a tool that is written for it, if the model can write one."""
         workspace, column = self.draft.workspace, self._column("value")
         parameter, into = unused(identifier(column), keyword.kwlist), self._new_column()
         taken = [*workspace.library.paths(), *workspace.tools, parameter, *sys.stdlib_module_names]
         name = unused(identifier(into or f"change_{column}"), [*taken, *keyword.kwlist])
-        opening = f"```python\ndef {name}({parameter}: {self._hint(column)}) ->"
-        for samples in (0, _VARIED_REPLIES):
-            results: dict[str, str] = {}  # by source
-            for reply in self.chat.drawn(
-                f"write {name}",
-                self._prompt(column),
-                _CODE_TOKENS,
-                samples=samples,
-                opening=opening,
-                stop=["\n```"],
-            ):
-                try:
-                    self.draft.add_tool(tool := Tool.parse(unfenced(reply), name))
-                    rows, _ = workspace.probe(self._step(tool, {parameter: column}, {}, into))
-                    results[tool.source] = verify.fingerprint(rows)
-                except LakewrightError as error:
-                    if ends_the_work(error):
-                        raise
-            if results:
-                votes = Counter(results.values())
-                self.draft.add_tool(
-                    tool := Tool.parse(max(results, key=lambda s: votes[results[s]]), name)
-                )
-                self.draft.put(self._step(tool, {parameter: column}, {}, into))
-                message = (
-                    f"A small model wrote the tool {name}. It runs, but may be wrong: read it."
-                )
-                self.draft.warnings[self.step_id].append(Notice("doubtful_tool", None, message))
-                return True
-        return False
+        aids = {"opening": f"```python\ndef {name}({parameter}: {self._hint(column)}) ->"}
+
+        def attempt(reply: str) -> tuple[Tool, str]:
+            tool = Tool.parse(unfenced(reply), name)
+            self.draft.add_tool(tool)
+            rows, _ = workspace.probe(self._step(tool, {parameter: column}, {}, into))
+            return tool, verify.fingerprint(rows)
+
+        draw = partial(self.chat.drawn, f"write {name}", self._prompt(column), _CODE_TOKENS, **aids)
+        try:
+            tool = first_that_works(partial(draw, stop=["\n```"]), attempt)
+        except LakewrightError as error:
+            if ends_the_work(error):
+                raise
+            return False
+        self.draft.add_tool(tool)
+        self.draft.put(self._step(tool, {parameter: column}, {}, into))
+        message = f"A small model wrote the tool {name}. It runs, but may be wrong: read it."
+        self.draft.warnings[self.step_id].append(Notice("doubtful_tool", None, message))
+        return True
 
     @property
     def _about(self) -> str:
@@ -134,12 +123,7 @@ class ToolSteps:
         }
         schema = {"type": "object", "properties": kinds, "additionalProperties": False}
         text = f"A function is {tool}\n\n{self._about}\nGive only the arguments that it states."
-        reply = self.chat.texts(
-            f"call {tool.name}", [Message("user", text)], 100, json_schema=schema
-        )
-        given: dict[str, Any] = {}
-        with suppress(ValueError):
-            given = find_json(reply[0])
+        given = json_reply(self.chat, f"call {tool.name}", [Message("user", text)], schema)
         said = {word.lower() for word in words_in(self.request)}
 
         def is_said(value: Any) -> bool:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lakewright.agents.build.draft import Draft
-from lakewright.agents.build.spec import Target
 from lakewright.agents.conversation import question
 from lakewright.agents.placement import names_read
+from lakewright.agents.small.decisions import decided
 from lakewright.agents.small.examples import PIPELINES
-from lakewright.agents.small.form import clauses_in, without_places
+from lakewright.agents.small.form import NONE, clauses_in, without_places, words_in
 from lakewright.agents.small.queries import Candidate, NothingBinds, QueryTask, draw_queries
 from lakewright.agents.small.replies import Replies
 from lakewright.agents.small.tool_steps import ToolSteps
@@ -20,6 +20,7 @@ from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.models.chat import Chat
 from lakewright.operators.sql import Sql
+from lakewright.plan.specification import Target
 
 _MOST_TABLES = 3
 _MOST = 3  # of five replies
@@ -67,6 +68,10 @@ class Transformer:
             self._require_no_change(task)
             return names[0]
         best, *others = draw_queries(task, self.chat)
+        lost_name = self._lost_name(label, best, task)
+        if lost_name:
+            text = f"{text.rstrip('.')}, named {lost_name}"
+            best, *others = draw_queries(replace(task, text=text), self.chat)
         if best.only_copies and change.signs:
             message = f"The model's query does nothing with {', '.join(change.signs)}."
             raise LakewrightError("transformation_failed", message)
@@ -79,6 +84,16 @@ class Transformer:
         rivals = [other for other in others if other.votes >= best.votes - 1 and not other.doubts]
         require_one_reading({_one_line(c): c.rows for c in (best, *rivals[:2])}, workspace)
         return self._keep(step_id, text, best)
+
+    def _lost_name(self, label: str, best: Candidate, task: QueryTask) -> str | None:
+        """The user's name for a new column, if the query has made up another."""
+        known = {name.lower() for table in task.tables for name in (table.id, *table.columns)}
+        text, made = without_places(self.draft.brief), best.rows.schema.names
+        if all(name.lower() in known or name in text for name in made):
+            return None
+        names = [word for word in words_in(text) if word.lower() not in known and word != label]
+        choice = decided(self.chat, "new column", text, [NONE, *names])
+        return choice.answer if choice.answer not in (NONE, *made) else None
 
     def _require_no_change(self, task: QueryTask) -> None:
         """Nothing else speaks for a change, so it counts only if most replies agree on one."""

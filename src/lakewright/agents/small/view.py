@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from lakewright.agents.briefing import plain_name
-from lakewright.agents.lake import spelt
 from lakewright.catalog.joins import Link, is_key
+from lakewright.catalog.lake import spelt
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import ColumnProfile
 from lakewright.catalog.words import mentions, words

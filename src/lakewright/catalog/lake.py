@@ -15,10 +15,9 @@ import pyarrow as pa
 from pydantic import BaseModel
 from sqlglot import exp
 
-from lakewright.agents.briefing import Briefing
-from lakewright.agents.notes import Saved, notes_beside
 from lakewright.catalog.catalog import Catalog, TableProfile
 from lakewright.catalog.links import Table, named_values
+from lakewright.catalog.notes import Saved, notes_beside
 from lakewright.catalog.profile import profile_columns
 from lakewright.catalog.words import STOP_WORDS
 from lakewright.connectors import holds_tables, open_source, pick_table, preview_rows, read_first
@@ -31,11 +30,12 @@ from lakewright.core.progress import Event, Progress
 from lakewright.core.readonly import is_reserved
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import FILE_NAME, Settings
-from lakewright.operators.extract import Extract
 
 SAMPLE_ROWS = 10_000
 _FILE_ROWS = 200_000
 _GLANCE_SECONDS, _PROBED_COLUMNS = 3, 8
+# Free in DuckDB, and taken in PostgreSQL or SQLite.
+_KEYWORDS = "user index transaction values set update commit add current_user".split()  # noqa: SIM905
 
 
 class Origin(BaseModel):
@@ -81,29 +81,12 @@ class Entry:
         """Its ``table`` in an extract step."""
         return self.table if holds_tables(self.opened) or len(self.opened.tables()) > 1 else None
 
-    def extract(self) -> Extract:
-        return Extract(id=self.id, source=self.source, table=self.named_table, options=self.options)
-
 
 def spelt(name: str, dialect: str | None) -> exp.Identifier:
     """Quoted only where it has to be."""
     plain = r"[a-z_][a-z0-9_]*" if dialect == "postgres" else r"[A-Za-z_][A-Za-z0-9_]*"
     is_keyword = name.lower() in _KEYWORDS or is_reserved(name)
     return exp.to_identifier(name, quoted=not re.fullmatch(plain, name) or is_keyword)
-
-
-# Free in DuckDB, and taken in PostgreSQL or SQLite.
-_KEYWORDS = {
-    "user",
-    "index",
-    "transaction",
-    "values",
-    "set",
-    "update",
-    "commit",
-    "add",
-    "current_user",
-}
 
 
 class Lake:
@@ -119,8 +102,6 @@ class Lake:
         """With ``in_place``, queries run in the databases. Without, they run here, on extracts."""
         self.in_place = in_place
         self.scratch, self._progress = scratch, progress
-        self.briefing = Briefing(settings.share)
-        self._folder, self._settings = folder, settings
         self._catalog = Catalog(settings, progress)
         self._looks: dict[str, Table] = {}
         self._values: dict[tuple[str, str], dict[str, list[str]]] = {}
@@ -176,11 +157,6 @@ class Lake:
             )
             return {}
 
-    def preview_rows(self, step: Extract) -> int | None:
-        """How many rows of a remote source are cheap to fetch."""
-        at = locate(step.source, self._folder, self._settings, step.options)
-        return preview_rows(open_source(at))
-
     def look(self, name: str) -> Table:
         """A table's first rows and their profile. A database is never read whole for this."""
         with self._looking:
@@ -232,10 +208,7 @@ class Lake:
         )
 
     def values(self, name: str, text: str) -> dict[str, list[str]]:
-        """The values that stand in ``text``, and the columns that hold them. Where values are
-        not shared, even the spelling of one that the user named is withheld."""
-        if not self.briefing.shows_values:
-            return {}
+        """The values that stand in ``text``, and the columns that hold them."""
         if (key := (name.lower(), text)) not in self._values:
             entry, table = self.entries[name.lower()], self.look(name)
             found = named_values(table, text) if table.rows.schema.names else {}

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import pyarrow as pa
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
-from lakewright.agents.ask.wording import worded
-from lakewright.agents.workspace import Workspace
 from lakewright.connectors import open_source
+from lakewright.connectors.protocol import Database
 from lakewright.core import duck
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote
 from lakewright.core.pushdown import ROW_COUNT
 from lakewright.core.readonly import parse_query
+from lakewright.core.rows import Rows
 from lakewright.core.secrets import redact
+from lakewright.engine.job import Run
+from lakewright.explain.wording import worded
 from lakewright.operators.append import Append
 from lakewright.operators.count import Count
 from lakewright.operators.extract import Extract
@@ -27,29 +30,38 @@ from lakewright.operators.join import Join
 from lakewright.operators.llm import Llm
 from lakewright.operators.llm_rows import LlmRows
 from lakewright.operators.sql import Sql, as_database
-from lakewright.operators.step import Step
+from lakewright.operators.step import Place, Step
 
 _COUNTING_SECONDS = 5
 _PARTS = {"mongodb": "collection", **dict.fromkeys(("xlsx", "xlsm", "xls", "xlsb", "ods"), "sheet")}
 
 
-def account(steps: list[Step], workspace: Workspace) -> list[str]:
+@dataclass(frozen=True)
+class Ran:
+    """The run that an account is of."""
+
+    run: Run
+    rows: Callable[[str], Rows]  # of each step
+    is_whole: bool  # if it took only some of the rows, nothing is counted
+
+
+def account(steps: list[Step], ran: Ran) -> list[str]:
     """A line for each step."""
     lines = []
     for step in steps:
-        sentences = list(_sentences(step, workspace))
-        if not workspace.extent.few_calls:
-            sentences.append(f"That gave {_rows(workspace.reports[step.id].row_count or 0)}.")
+        sentences = list(_sentences(step, ran))
+        if ran.is_whole:
+            sentences.append(f"That gave {_rows(ran.rows(step.id).count)}.")
         label = [f"{step.id}:"] if len(steps) > 1 else []
         lines.append(redact(" ".join([*label, *sentences])))
     return lines
 
 
-def _sentences(step: Step, workspace: Workspace) -> Iterator[str]:
+def _sentences(step: Step, ran: Ran) -> Iterator[str]:
     if isinstance(step, Extract):
-        yield f"Read {_place(step.source, [step.table] if step.table else [], workspace)}."
+        yield f"Read {_place(step.source, [step.table] if step.table else [], ran)}."
     elif isinstance(step, Sql | Filter):
-        yield from _query(step, workspace)
+        yield from _query(step, ran)
     elif isinstance(step, Join):
         left, right = map(quote, step.inputs)
         on = " and ".join(
@@ -61,7 +73,7 @@ def _sentences(step: Step, workspace: Workspace) -> Iterator[str]:
                 inputs=step.inputs,
                 query=f"select * from {left} {step.how} join {right} on {on}",
             ),
-            workspace,
+            ran,
         )
     elif isinstance(step, Count):
         yield f"Counted the rows of {step.inputs[0]}{_listed(' for each ', step.by)}."
@@ -77,23 +89,21 @@ def _sentences(step: Step, workspace: Workspace) -> Iterator[str]:
         yield f"Searched{_listed(' ', step.inputs)} for {step.summary()}."
 
 
-def _query(step: Sql | Filter, workspace: Workspace) -> Iterator[str]:
+def _query(step: Sql | Filter, ran: Ran) -> Iterator[str]:
     source = step.source if isinstance(step, Sql) else None
-    dialect = (
-        next((e.dialect for e in workspace.lake.entries.values() if e.source == source), None)
-        or "duckdb"
-    )
+    opened = open_source(ran.run.locate(step.reads()[0])) if source else None
+    dialect = opened.dialect if isinstance(opened, Database) else "duckdb"
     tree = parse_query(step.queries()[0], dialect)
     own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)} - set(map(str.lower, step.inputs))
     tables = list(
         dict.fromkeys(t.name for t in tree.find_all(exp.Table) if t.name.lower() not in {"", *own})
     )
-    yield f"Used {_place(source, tables, workspace) if source else ' and '.join(tables) or 'no table'}."
+    yield f"Used {_place(source, tables, ran) if source else ' and '.join(tables) or 'no table'}."
     for select in (scope.expression for scope in traverse_scope(tree)):
         is_inner = select.find_ancestor(exp.Where, exp.Having)  # which the outer one words
         if isinstance(select, exp.Select) and not is_inner:
             for join in select.args.get("joins") or []:
-                yield _joining(join, select, step, dialect, workspace)
+                yield _joining(join, select, step, dialect, ran)
             yield from _clauses(select)
         elif isinstance(select, exp.SetOperation):
             kept = {"union": "either part", "intersect": "both parts"}.get(
@@ -130,9 +140,7 @@ def _clauses(select: exp.Select) -> Iterator[str]:
         yield f"Kept the first {worded(limit.expression)}."
 
 
-def _joining(
-    join: exp.Join, select: exp.Select, step: Step, dialect: str, workspace: Workspace
-) -> str:
+def _joining(join: exp.Join, select: exp.Select, step: Step, dialect: str, ran: Ran) -> str:
     right, on = join.this, join.args.get("on")
     sides = [select.args["from_"].this, *(other.this for other in select.args["joins"])]
     if using := join.args.get("using"):
@@ -152,8 +160,8 @@ def _joining(
         return f"Matched rows with {_name(right)} where {worded(on)}."
     text = f"Matched {_name(lefts[0])} with {_name(right)} where {worded(on)}"
     both = ((lefts[0], right, ("LEFT", "FULL")), (right, lefts[0], ("RIGHT", "FULL")))
-    for one, other, keeps in () if workspace.extent.few_calls else both:
-        if (count := _unmatched(one, other, on, step, dialect, workspace)) is None:
+    for one, other, keeps in both if ran.is_whole else ():
+        if (count := _unmatched(one, other, on, step, dialect, ran)) is None:
             return f"{text} (rows with no match were not counted)."
         is_kept = join.side in keeps or (join.kind == "ANTI" and one is not right)
         if count:
@@ -162,10 +170,10 @@ def _joining(
 
 
 def _unmatched(
-    one: exp.Expr, other: exp.Expr, on: exp.Expr, step: Step, dialect: str, workspace: Workspace
+    one: exp.Expr, other: exp.Expr, on: exp.Expr, step: Step, dialect: str, ran: Ran
 ) -> int | None:
     """Counted where the query ran, and only if that is quick."""
-    is_totalled = one.name in step.inputs and ROW_COUNT in workspace.rows(one.name).schema.names
+    is_totalled = one.name in step.inputs and ROW_COUNT in ran.rows(one.name).schema.names
     matched = exp.select("1").from_(other.copy()).where(on.copy())
     size = f"coalesce(sum({ROW_COUNT}), 0)" if is_totalled else "count(*)"
     query = exp.select(size).from_(one.copy()).where(exp.Exists(this=matched).not_())
@@ -173,20 +181,18 @@ def _unmatched(
     deadline = duck.Deadline(_COUNTING_SECONDS)
     with suppress(LakewrightError, SqlglotError):
         if isinstance(step, Sql) and step.source:
-            database = as_database(open_source(workspace.run.locate(step.reads()[0])), step)
+            database = as_database(open_source(ran.run.locate(step.reads()[0])), step)
             found = database.query(query.sql(dialect), {}, deadline)
         else:
             found = duck.query(
-                query.sql(dialect), {name: workspace.rows(name) for name in step.inputs}, deadline
+                query.sql(dialect), {name: ran.rows(name) for name in step.inputs}, deadline
             )
         return int(pa.Table.from_batches(found)[0][0].as_py())
     return None
 
 
-def _place(source: str, tables: list[str], workspace: Workspace) -> str:
-    kind = next(
-        entry.location.kind for entry in workspace.lake.entries.values() if entry.source == source
-    )
+def _place(source: str, tables: list[str], ran: Ran) -> str:
+    kind = ran.run.locate(Place(location=source)).kind
     part = _PARTS.get(kind, "table") + ("s" if len(tables) > 1 else "")
     return f"{part} {' and '.join(tables)} in {source}" if tables else source
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from lakewright.agents.lake import Origin
+from lakewright.catalog.lake import Origin
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import rebase

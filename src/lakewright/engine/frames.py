@@ -11,7 +11,6 @@ from typing import Any
 
 import pandas as pd
 
-from lakewright.agents.notebook.kernel import State
 from lakewright.catalog.folders import files_in
 from lakewright.catalog.words import mentions, words
 from lakewright.connectors import holds_tables, open_source
@@ -23,6 +22,7 @@ from lakewright.engine.job import ROWS, Job, Run, announce, run_job
 from lakewright.operators.extract import Extract
 from lakewright.operators.step import Place
 from lakewright.sandbox.frames import to_usual_frame
+from lakewright.sandbox.kernel import State
 
 _ALL_TABLES = 8  # of a database with more, only those that the intents name are read
 _TAKEN = ("pd", "np", "params", "notebook")

@@ -1,0 +1,109 @@
+# What a small model is asked about the user's words: an instruction, and worked examples.
+
+# About a request.
+new column:
+  instruction: Say what name the request gives to a column that it makes, or "none".
+  examples:
+    "total fee per carrier, call it income, into table by_carrier": income
+    "count the loans for each genre and save as genre_counts": none
+    "mittlere pages je genre nach stat.seiten, die spalte soll schnitt heißen": schnitt
+    "promedio de wage por office, a la tabla medias": none
+    "books as shelf, with per_page being price / pages": per_page
+
+# About a question.
+form:
+  instruction: Say which form of chart the request names, or "any".
+  examples:
+    "Plot the fees by month.": any
+    "Show loans per genre as a pie chart.": pie
+    "A line graph of the price over time.": line
+
+table:
+  instruction: Say which table holds the answer, or "none".
+  examples:
+    "Tables: books, members\nQuestion: Why is the sea salty?": none
+    "Tables: depots, parcels\nQuestion: Combien de colis ?": parcels
+
+follows:
+  instruction: Say whether the second question is "new", or "follows" the first and needs it.
+  examples:
+    "1. How many books are there?\n2. And in each genre?": follows
+    "1. Which genre has the most loans?\n2. What is the average fine of members?": new
+    "1. List the depots.\n2. How many parcels were delivered in May?": new
+    "1. What is the total fee by depot?\n2. Only those over 100.": follows
+
+answers:
+  instruction: List the answers that the question allows, or say "any text".
+  examples:
+    "Is this book for children?": "yes, no"
+    "Translate the title into French.": any text
+    "Is this parcel small, medium or large?": "small, medium, large"
+    "Does this note mention a refund?": "yes, no"
+
+# For the planners: what each tool does, and questions with their steps.
+tools:
+  nl2sql: looks up, filters, counts or sorts rows of the database
+  filter: keeps some rows
+  join: joins two tables
+  append: stacks tables
+  count: counts rows
+  llm: answers from general knowledge
+  llm_rows: asks a question about each row of the step before
+  search: finds passages in documents
+  web_search: searches the web
+  chart: draws the rows of the step before
+plans:
+  - - What is the average fee of each depot?
+    - [nl2sql, "What is the average fee of each depot?"]
+  - - List five books and say whether each is for children.
+    - [nl2sql, List five books.]
+    - [llm_rows, "Is this book for children?"]
+  - - What does the handbook say about parking?
+    - [search, parking]
+  - - Which planets have rings?
+    - [llm, "Which planets have rings?"]
+  - - Search the web for tide times in Brest.
+    - [web_search, tide times in Brest]
+  - - Plot the fees by month.
+    - [nl2sql, Show the fees by month.]
+    - [chart, Plot them.]
+  - - Which member has the most loans?
+    - [nl2sql, "Which member has the most loans?"]
+
+# About a notebook's intent.
+effect:
+  instruction: >-
+    A user works on a table. Reply "change" if the request edits the table itself, so that it stays
+    edited afterwards. Reply "look" if it only asks to see, select, sort or calculate something.
+  examples:
+    "Select the books with more than 300 pages.": look
+    "Throw out the books that have no author.": change
+    "Count an unknown genre as Other.": change
+    "Mean price for each genre. Return a table.": look
+    "Cut all prices by a fifth. Show the result.": change
+    "Sort by price, highest first.": look
+    "Which rows have no title?": look
+    "Restrict the data to poetry.": change
+    "Just the title and price columns.": look
+    "Add a column with the price per page.": change
+
+chart:
+  instruction: >-
+    Which kind of chart does the request name? Reply "any" if it asks for a chart of no particular
+    kind, and "none" if it asks for no chart.
+  examples:
+    "Plot the total price by genre.": any
+    "Books per author, as a pie chart.": pie
+    "List the ten longest books.": none
+    "Draw a histogram of the pages.": histogram
+
+steps:
+  instruction: >-
+    Copy the request. If it has several steps that are done one after another, start a new line for
+    each step. If it is one step, keep it on one line.
+  examples:
+    "Drop the books with no price, then total the price by genre.": "Drop the books with no price,\nthen total the price by genre."
+    "For each genre, show the lowest, highest and total price.": "For each genre, show the lowest, highest and total price."
+    "Sort by price, then by title. Return every column.": "Sort by price, then by title. Return every column."
+    "Rename pages to length and after that remove duplicates. Finally count the rows.": "Rename pages to length\nand after that remove duplicates.\nFinally count the rows."
+    "Find the poetry books that cost less than 12 and have more than 100 pages.": "Find the poetry books that cost less than 12 and have more than 100 pages."

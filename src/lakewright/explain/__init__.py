@@ -1,0 +1,1 @@
+"""Plans that have run, explained from their own steps. No model has a say in it."""
