@@ -28,6 +28,7 @@ NOTICED = {
     "select sum(s.units) from sales s left join shops h using (shop)": "turns 3 rows into 4",
     "select sum(units) from sales left join shops using (shop)": "turns 3 rows into 4",
     f"{CURRENT} from j": "turns 3 rows into 2, leaving out",
+    "from shops a left join shops b using (shop)": "turns 3 rows into 5, because its key repeats",
     "from sales join signs using (shop)": "turns 3 rows into 1",
     "select shop from sales order by units desc limit 1": "tie at the cut of LIMIT 1",
     "select shop, units as n from sales order by 2 desc limit 1": "tie at the cut of LIMIT 1",
@@ -42,6 +43,7 @@ UNREMARKED = [
     f"{CURRENT} select shop from sales left join j using (shop)",
     "select shop from sales order by units desc limit 2",
     "select shop from sales order by units desc, shop limit 1",
+    "from sales left join shops using (shop)",
     "from sales, (select max(rent) from shops)",
 ]
 

@@ -106,7 +106,8 @@ class Toolbox:
         step = workspace.steps[step_id]
         repeats_its_input = step.op in ("load", "check") and not workspace.reports[step_id].members
         summary = self.briefing.result(rows, _RESULT_CHARACTERS)
-        lines = [f"It passed, with {rows.count:,} rows." if repeats_its_input else summary]
+        verb = "would write" if step.op == "load" else "passed, with"
+        lines = [f"It {verb} {rows.count:,} rows." if repeats_its_input else summary]
         warnings = workspace.reports[step_id].warnings
         lines += [f"Warning: {self.briefing.warning(warning)}" for warning in warnings]
         noticed = self.noticed(step_id, rows) if noticed is None else noticed

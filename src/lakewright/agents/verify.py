@@ -168,6 +168,23 @@ def _joins(tree: exp.Expression, inputs: Mapping[str, Rows], keeps_grain: bool) 
                     yield f"{change}, leaving out those with no match"
                 elif after > before and _totals_repeat(select, parts[:n], inputs):
                     yield f"{change}, so that earlier rows count more than once"
+                elif after > before and keeps_grain and _is_many_to_many(tree, select, n, inputs):
+                    yield f"{change}, because its key repeats on both sides"
+
+
+def _is_many_to_many(
+    tree: exp.Expression, select: exp.Select, number: int, inputs: Mapping[str, Rows]
+) -> bool:
+    """Whether the join with this number matches more rows than either of its sides has."""
+    first, joins = (
+        select.args["from_"].this,
+        [join.copy() for join in select.args["joins"][:number]],
+    )
+    joins[-1].set("side", None)
+    joins[-1].set("kind", None)
+    sides = [(first, joins), (first, joins[:-1]), (joins[-1].this, [])]
+    matched, *sizes = (_count_of(_joined(*side), tree, select, inputs) for side in sides)
+    return matched > max(sizes)
 
 
 def _is_optional(select: exp.Select, tree: exp.Expression) -> bool:
@@ -200,8 +217,20 @@ def _count(
         for condition in conjuncts(where.this if where else None)
         if all(column.table.lower() in names for column in condition.find_all(exp.Column))
     ]
-    counting = exp.select("count(*)").from_(select.args["from_"].this.copy()).where(*known)
-    counting.set("joins", [join.copy() for join in select.args["joins"][: len(names) - 1]])
+    counting = _joined(select.args["from_"].this, select.args["joins"][: len(names) - 1])
+    return _count_of(counting.where(*known), tree, select, inputs)
+
+
+def _joined(first: exp.Expr, joins: list[exp.Join]) -> exp.Select:
+    counting = exp.select("count(*)").from_(first.copy())
+    counting.set("joins", [join.copy() for join in joins])
+    return counting
+
+
+def _count_of(
+    counting: exp.Select, tree: exp.Expression, select: exp.Select, inputs: Mapping[str, Rows]
+) -> int:
+    """Run a count with the WITH clauses that ``select`` can see."""
     ctes = tree.args["with_"].expressions if tree.args.get("with_") else []
     own = next(
         (n for n, cte in enumerate(ctes) if any(s is select for s in cte.find_all(exp.Select))),
@@ -209,9 +238,5 @@ def _count(
     )
     if ctes[:own]:
         counting.set("with_", exp.With(expressions=[cte.copy() for cte in ctes[:own]]))
-    return int(_first_cell(counting, inputs))
-
-
-def _first_cell(query: exp.Expression, inputs: Mapping[str, Rows]) -> Any:
-    (batch, *_) = duck.query(query.sql("duckdb"), inputs, duck.Deadline(_SECONDS))
-    return batch[0][0].as_py()
+    (batch, *_) = duck.query(counting.sql("duckdb"), inputs, duck.Deadline(_SECONDS))
+    return int(batch[0][0].as_py())

@@ -16,6 +16,7 @@ from lakewright.core import secrets
 from lakewright.core.names import digest
 from lakewright.core.settings import Cluster
 from lakewright.export.kubeflow_task import Task
+from lakewright.models.providers import PROVIDERS
 from lakewright.operators.step import Place, Resources
 
 # kfp reads a component's source and signature, and each step has its own number of inputs.
@@ -32,12 +33,16 @@ _METRICS = """    for name, value in found.items():
 _AWS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL")
 # What a system reads from the environment by itself. A cluster may give it in other ways.
 _USUAL = {
+    **{name: (f"{name.upper().replace('-', '_')}_API_KEY",) for name in PROVIDERS},
+    "azure": ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "OPENAI_API_VERSION"),
+    "litellm": ("LITELLM_PROXY_API_BASE", "LITELLM_PROXY_API_KEY"),
+    "vllm": ("VLLM_BASE_URL", "VLLM_API_KEY"),
+    "huggingface": ("HF_TOKEN",),
+    "cohere": ("CO_API_KEY",),
     "s3": _AWS,
     "bedrock": _AWS,
     "hf": ("HF_TOKEN",),
     "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "google": ("GOOGLE_API_KEY",),
     "ollama": ("OLLAMA_BASE_URL",),
 }
 

@@ -139,7 +139,8 @@ class ToolAuthor:
         copies: Copies = loop.run("settle which tables are copied", [prompt])
         copied = {entry.own_name for entry in entries if copies.covers(entry.id)}
         for write in writes:
-            write.except_tables += sorted({entry.own_name for entry in entries} - copied)
+            others = {entry.own_name for entry in entries} - copied
+            write.except_tables = sorted({*write.except_tables, *others})
 
     def _prompt(self, draft: Draft, aids: Sequence[str]) -> list[Message]:
         brief, workspace, briefing = draft.brief, draft.workspace, draft.toolbox.briefing

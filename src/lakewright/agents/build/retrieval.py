@@ -7,9 +7,10 @@ from lakewright.agents.small.examples import PIPELINES, Example, examples
 from lakewright.sandbox.tools import Tool
 
 _TOOLS, _EXAMPLES = 4, 2
+_RELATED = 0.1  # the similarity below which a tool only distracts
 
 
-def nearest_tools(draft: Draft, request: str, least_similarity: float = -1) -> list[Tool]:
+def nearest_tools(draft: Draft, request: str, least_similarity: float = _RELATED) -> list[Tool]:
     known, overview = draft.workspace.library.all(), draft.toolbox.overview
     texts = [f"{tool.name.replace('_', ' ')}: {tool.description}" for tool in known]
     hits = overview.retriever.search(request, texts, _TOOLS)

@@ -11,6 +11,23 @@ new column:
     "books as shelf, with per_page being price / pages": per_page
 
 # About a question.
+kind of question:
+  instruction: >-
+    Reply SELECT if a query on the table answers the question, CHART if it asks for a picture, JUDGE
+    if each row must be read and judged, SEARCH if it asks what documents say, VAGUE if it names no
+    measure, or NONE if the table has no column for what is asked.
+  examples:
+    "Table books(book_id, title, genre, pages, price, author_name, loan_id, member, fine)\nHow many loans of poetry books does Ines have?": SELECT
+    "Why do leaves change colour?": NONE
+    "What is the title of the book with the highest price?": SELECT
+    "Plot the fines by genre.": CHART
+    "Say whether each book is for children.": JUDGE
+    "What is the average shoe size of members?": NONE
+    "Which is the best book?": VAGUE
+    "Table parcels(parcel_id, depot, kg, fee, sent_on)\nWhich depots have more than one parcel?": SELECT
+    "How many parcels were insured?": NONE
+    "Which depot sends the most?": SELECT
+
 form:
   instruction: Say which form of chart the request names, or "any".
   examples:

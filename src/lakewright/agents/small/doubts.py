@@ -48,6 +48,10 @@ class Evidence:
         hinted |= {*named, *(name for holders in values.values() for name in holders)}
         return cls(text, views, values, named, hinted)
 
+    def has(self, value: str) -> bool:
+        """Whether the request has a word that begins as one of the value's does."""
+        return any(word.startswith(part[:4]) for part in words(value) for word in words(self.text))
+
 
 def doubts_about(query: Query, evidence: Evidence) -> list[Doubt]:
     return [doubt for rule in _RULES for doubt in rule(query, evidence)]
@@ -77,7 +81,8 @@ def _numbers_match(query: Query, evidence: Evidence) -> Iterator[Doubt]:
             yield Doubt(SERIOUS, f"it does not use the number {number}")
     for constant in constants:
         if constant.is_number and _digits(constant.name) not in given:
-            yield Doubt(0.4, f"the number {constant.name} is not in the request")
+            weight = 0.8 if constant.find_ancestor(exp.Where) else 0.4
+            yield Doubt(weight, f"the number {constant.name} is not in the request")
 
 
 def _values_match(query: Query, evidence: Evidence) -> Iterator[Doubt]:
@@ -86,10 +91,9 @@ def _values_match(query: Query, evidence: Evidence) -> Iterator[Doubt]:
         is_used = any(set(words(value)) <= set(words(text)) for text in texts)
         if not is_used and any(map(str.isalpha, value)):
             yield Doubt(SERIOUS, f"it does not use the value {literal(value)}")
-    said = words(evidence.text)
     for _, _, compared in query.comparisons():
         for text in compared:
-            if not any(word.startswith(part[:4]) for part in words(text.name) for word in said):
+            if not evidence.has(text.name):
                 yield Doubt(0.8, f"the value {text.sql()} is not in the request")
 
 

@@ -21,7 +21,6 @@ class Example:
     tables: list[str]  # each as name(column type, ...)
     query: str
     values: str = ""  # as: column has 'one', 'another'
-    always: bool = False  # it opens every prompt, where a model need read it only once
 
     @cached_property
     def features(self) -> list[str]:
@@ -42,7 +41,6 @@ def examples(path: Path = PIPELINES) -> list[Example]:
             [data["tables"][name] for name in entry["tables"]],
             entry["query"],
             entry.get("values", ""),
-            entry.get("always", False),
         )
         for entry in data["pipelines"]
     ]

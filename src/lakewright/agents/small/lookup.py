@@ -13,7 +13,7 @@ from lakewright.agents.ask.calls import Call, Intent
 from lakewright.agents.ask.inquiry import Inquiry, Outcome
 from lakewright.agents.conversation import question
 from lakewright.agents.small import question_decisions as decide
-from lakewright.agents.small.decisions import decided, one_of
+from lakewright.agents.small.decisions import decided
 from lakewright.agents.small.examples import QUESTIONS
 from lakewright.agents.small.queries import NothingBinds, QueryTask, Writer
 from lakewright.catalog.joins import Joins
@@ -30,7 +30,6 @@ MOST_VALUES = 40
 _KINDS_OF_TOOLS = {"JUDGE": "llm_rows", "SEARCH": "search"}
 _SURE = 0.5  # below this, a question is taken to be a plain query
 _UNKNOWN_SHARE = 0.3  # of a question's words, from which the model is believed when it declines
-_SIMILAR_EXAMPLES = 1  # beside the constant ones. Each takes a local model about 3 s to read.
 _REPLY_TOKENS, _LISTED_TABLES = 110, 10
 
 
@@ -50,13 +49,12 @@ class Lookup:
         self.relevance = Relevance(about, list(self.known.values()))
 
     def kind(self, tools: Collection[str]) -> str:
-        """How the model's reply would open: with SELECT, or with one of the words that the worked
-        questions teach. The prompt is the query's own, so a local model reads it only once."""
+        """SELECT, or else what the question asks for in place of a plain query."""
         if not self._chosen:
             return "SEARCH" if "search" in tools else "NONE"
         kinds = ["SELECT", "CHART", "VAGUE", "NONE"]
         kinds += [kind for kind, tool in _KINDS_OF_TOOLS.items() if tool in tools]
-        choice = one_of(self.chat, "kind of question", self._writer.prompt(), kinds)
+        choice = decided(self.chat, "kind of question", self._writer.prompt()[-1].text, kinds)
         return choice.answer if choice.certainty >= _SURE else "SELECT"
 
     def write(self, kind: str = "SELECT") -> Outcome:
@@ -92,7 +90,7 @@ class Lookup:
         notes = overview.terms_used()[:3]
         notes += [f"{s.question} is {s.sql}" for s in overview.examples[:1] if len(s.sql) < 400]
         task = QueryTask(self.said, self._chosen, self.inquiry.workspace, QUESTIONS, notes)
-        return Writer(replace(task, reply_tokens=_REPLY_TOKENS, example_count=_SIMILAR_EXAMPLES))
+        return Writer(replace(task, reply_tokens=_REPLY_TOKENS))
 
     def _known(self, table: Table) -> Known:
         entry = self.inquiry.workspace.entry(table.id)

@@ -106,7 +106,12 @@ class Writer:
     def draw(self, chat: Chat) -> list[Candidate]:
         trials: list[_Trial] = []
         for samples in (0, VARIED_REPLIES):
-            absent = [held for trial in trials for held, _ in verify.absent_values(trial.query)]
+            absent = [
+                held
+                for trial in trials
+                for held, value in verify.absent_values(trial.query)
+                if self.task.keeps_columns or self.evidence.has(value)  # or it was made up
+            ]
             misread = {
                 view.shown_as(table.id, name) for table, name in absent for view in self.views
             }
@@ -135,12 +140,10 @@ class Writer:
         task, evidence = self.task, self.evidence
         columns = [name for view in self.views for name in view.origins]
         wanted = examples.features(task.text, columns, evidence.values, [t.id for t in task.tables])
-        pool = examples.examples(task.examples)
-        constant = [example for example in pool if example.always]
-        pool = [one for one in pool if not one.always and len(one.tables) <= len(self.views)]
+        pool = [e for e in examples.examples(task.examples) if len(e.tables) <= len(self.views)]
         history = [Message("system", examples.instruction(task.examples))]
         last: list[str] = []
-        for example in [*constant, *reversed(examples.similar(wanted, pool, task.example_count))]:
+        for example in reversed(examples.similar(wanted, pool, task.example_count)):
             tables, last = [] if example.tables == last else example.tables, example.tables
             history.append(_request(tables, example.values, [], example.request))
             history.append(Message("assistant", example.query))

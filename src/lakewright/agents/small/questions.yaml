@@ -1,8 +1,6 @@
 # Worked questions for a small model, each showing one form. A test runs every query.
 instruction: >-
-  You answer a question with one SQL query on one table, without joins. Select only what is asked
-  for. Or reply CHART if it asks for a picture, JUDGE if each row must be read and judged, SEARCH if
-  it asks what documents say, VAGUE if it names no measure, or NONE if the table cannot tell.
+  You answer a question with one SQL query on one table, without joins. Select only what is asked for.
 tables:
   loans: books(book_id, title, genre, pages, price, author_name, author_born, loan_id, member, fine)
 
@@ -11,18 +9,11 @@ pipelines:
     tables: [loans]
     values: genre has 'Poetry'; member has 'Ines'
     query: SELECT count(*) FROM books WHERE genre = 'Poetry' AND member = 'Ines';
-    always: true
-  - {request: "Why do leaves change colour?", tables: [loans], always: true, query: "NONE"}
-  - {request: "What is the title of the book with the highest price?", tables: [loans], always: true, query: "SELECT title FROM books ORDER BY price DESC LIMIT 1;"}
-  - {request: "Plot the fines by genre.", tables: [loans], always: true, query: "CHART"}
-  - {request: "For each author, show the name and the number of loans.", tables: [loans], always: true, query: "SELECT author_name, count(*) FROM books GROUP BY author_name;"}
-  - {request: "Say whether each book is for children.", tables: [loans], always: true, query: "JUDGE"}
-  - {request: "List the titles of books that do not have any loan.", tables: [loans], always: true, query: "SELECT title FROM books WHERE book_id NOT IN (SELECT book_id FROM books WHERE loan_id IS NOT NULL);"}
-  - {request: "What is the average shoe size of members?", tables: [loans], always: true, query: "NONE"}
-  - {request: "Which genres have more than one book?", tables: [loans], always: true, query: "SELECT genre FROM books GROUP BY genre HAVING count(*) > 1;"}
-  - {request: "Which is the best book?", tables: [loans], always: true, query: "VAGUE"}
-  - {request: "Which genre has the most books?", tables: [loans], always: true, query: "SELECT genre FROM books GROUP BY genre ORDER BY count(*) DESC LIMIT 1;"}
-
+  - {request: "What is the title of the book with the highest price?", tables: [loans], query: "SELECT title FROM books ORDER BY price DESC LIMIT 1;"}
+  - {request: "For each author, show the name and the number of loans.", tables: [loans], query: "SELECT author_name, count(*) FROM books GROUP BY author_name;"}
+  - {request: "List the titles of books that do not have any loan.", tables: [loans], query: "SELECT title FROM books WHERE book_id NOT IN (SELECT book_id FROM books WHERE loan_id IS NOT NULL);"}
+  - {request: "Which genres have more than one book?", tables: [loans], query: "SELECT genre FROM books GROUP BY genre HAVING count(*) > 1;"}
+  - {request: "Which genre has the most books?", tables: [loans], query: "SELECT genre FROM books GROUP BY genre ORDER BY count(*) DESC LIMIT 1;"}
   - {request: "How many books are there?", tables: [loans], query: "SELECT count(*) FROM books;"}
   - {request: "What is the total number of books?", tables: [loans], query: "SELECT count(*) FROM books;"}
   - {request: "Count the books with more than 300 pages.", tables: [loans], query: "SELECT count(*) FROM books WHERE pages > 300;"}
@@ -86,3 +77,25 @@ pipelines:
     values: genre has 'Poetry'
     query: SELECT 100.0 * sum(CASE WHEN genre = 'Poetry' THEN 1 ELSE 0 END) / count(*) FROM books;
   - {request: "Show me 10 books.", tables: [loans], query: "SELECT * FROM books LIMIT 10;"}
+  - {request: "What is the average price of books?", tables: [loans], query: "SELECT avg(price) FROM books;"}
+  - {request: "What is the total of the fines?", tables: [loans], query: "SELECT sum(fine) FROM books;"}
+  - {request: "What is the mean fine paid by members in each genre?", tables: [loans], query: "SELECT genre, avg(fine) FROM books GROUP BY genre;"}
+  - {request: "Find the member who borrowed most often.", tables: [loans], query: "SELECT member FROM books GROUP BY member ORDER BY count(*) DESC LIMIT 1;"}
+  - {request: "Which author wrote the most books? Give the name and year of birth.", tables: [loans], query: "SELECT author_name, author_born FROM books GROUP BY author_name, author_born ORDER BY count(*) DESC LIMIT 1;"}
+  - {request: "Give the title of the book that was lent the greatest number of times.", tables: [loans], query: "SELECT title FROM books GROUP BY title ORDER BY count(*) DESC LIMIT 1;"}
+  - {request: "Which genre is the least common?", tables: [loans], query: "SELECT genre FROM books GROUP BY genre ORDER BY count(*) ASC LIMIT 1;"}
+  - {request: "Find the name and birth year of authors who have more than two books.", tables: [loans], query: "SELECT author_name, author_born FROM books GROUP BY author_name, author_born HAVING count(*) > 2;"}
+  - {request: "List the members with more than 3 loans, and how many loans they have.", tables: [loans], query: "SELECT member, count(*) FROM books GROUP BY member HAVING count(*) > 3;"}
+  - {request: "What are the ids and titles of the books that were borrowed exactly 2 times?", tables: [loans], query: "SELECT book_id, title FROM books GROUP BY book_id, title HAVING count(*) = 2;"}
+  - {request: "Which genres have an average price over 20?", tables: [loans], query: "SELECT genre FROM books GROUP BY genre HAVING avg(price) > 20;"}
+  - {request: "What are the top 3 authors by average price?", tables: [loans], query: "SELECT author_name, avg(price) FROM books GROUP BY author_name ORDER BY avg(price) DESC LIMIT 3;"}
+  - {request: "What is the lowest price, and its title?", tables: [loans], query: "SELECT price, title FROM books ORDER BY price ASC LIMIT 1;"}
+  - {request: "Who is the youngest author?", tables: [loans], query: "SELECT author_name FROM books ORDER BY author_born DESC LIMIT 1;"}
+  - {request: "How many pages are there in poetry books, and what is their highest price?", tables: [loans], values: "genre has 'Poetry'", query: "SELECT sum(pages), max(price) FROM books WHERE genre = 'Poetry';"}
+  - {request: "Which crime books cost more than any travel book?", tables: [loans], values: "genre has 'Crime', 'Travel'", query: "SELECT title FROM books WHERE genre = 'Crime' AND price > (SELECT min(price) FROM books WHERE genre = 'Travel');"}
+  - {request: "What is the ratio of crime books to travel books?", tables: [loans], values: "genre has 'Crime', 'Travel'", query: "SELECT 1.0 * sum(CASE WHEN genre = 'Crime' THEN 1 ELSE 0 END) / sum(CASE WHEN genre = 'Travel' THEN 1 ELSE 0 END) FROM books;"}
+  - {request: "Which authors have written crime or poetry?", tables: [loans], values: "genre has 'Crime', 'Poetry'", query: "SELECT DISTINCT author_name FROM books WHERE genre IN ('Crime', 'Poetry');"}
+  - {request: "Which authors have written in both the genre Crime and the genre Poetry?", tables: [loans], values: "genre has 'Crime', 'Poetry'", query: "SELECT author_name FROM books WHERE genre = 'Crime' INTERSECT SELECT author_name FROM books WHERE genre = 'Poetry';"}
+  - {request: "Which books have a fine? List their title and member, ordered by member.", tables: [loans], query: "SELECT title, member FROM books WHERE fine IS NOT NULL ORDER BY member;"}
+  - {request: "How many books does each author have? Order the results by that number, descending.", tables: [loans], query: "SELECT author_name, count(*) FROM books GROUP BY author_name ORDER BY count(*) DESC;"}
+  - {request: "How many distinct members borrowed each title?", tables: [loans], query: "SELECT title, count(DISTINCT member) FROM books GROUP BY title;"}
