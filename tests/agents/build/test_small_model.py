@@ -7,7 +7,7 @@ import pytest
 
 import lakewright
 from lakewright.agents.build.roles import Brief
-from lakewright.agents.small import changes, examples, form
+from lakewright.agents.small import changes, decisions, examples, form
 from lakewright.core.settings import load_settings
 from lakewright.core.yaml import read_yaml
 from lakewright.engine.entries import Turn
@@ -29,11 +29,15 @@ class Small(Scripted):
     """It gives the whole form whatever part is asked for, as a hosted model would. ``unsure`` has
     its certainty of what follows each ending."""
 
+    deed = "nothing"
+
     def __init__(self, *forms, replies=(), unsure=None):
         super().__init__(*replies)
         self.forms, self.form, self.unsure, self.form_prompts = list(forms), "", unsure or {}, []
 
     def complete(self, request):
+        if request.messages[0] == decisions.after_examples("other deed", "")[0]:
+            return Reply([self.deed], 10, 5)
         if request.messages[0].text != WORKED["system"]:
             return super().complete(request)
         if (self.forms and not self.form.startswith(request.opening)) or self.is_spent(request):
@@ -192,6 +196,13 @@ def test_what_cannot_be_done_waits_for_the_users_word():
     assert "out.csv" not in files()
     build("", given, replies=["yes"], continue_=error.record.run_id, answers=["fine"])
     assert {"out.csv", "pets.csv"} <= files()
+
+
+def test_a_deed_that_the_form_overlooks_is_asked_about_alone():
+    model = Small(filled("pets.csv to out.csv"))
+    model.deed = "send a message"
+    error = failure(lakewright.build, "pets.csv to out.csv and mail it", model=model, yes=True)
+    assert error.code == "not_honoured" and "out.csv" not in files()
 
 
 @pytest.mark.parametrize(("reading", "count"), [("append", 3), ("replace", 2), ("unclear", None)])

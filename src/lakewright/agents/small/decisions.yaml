@@ -1,6 +1,22 @@
 # What a small model is asked about the user's words: an instruction, and worked examples.
 
 # About a request.
+other deed:
+  instruction: >-
+    A pipeline reads data, changes its copy and saves that. Say what else the request asks for:
+    "delete at the source", "send a message", "change permissions", "alter the source" or "nothing".
+  examples:
+    "staff.csv into conn:bi as team, drop the phone column": nothing
+    "load books.csv into conn:mart and mail the result to the boss": send a message
+    "wipe and reload stage.loans from conn:lib each night": nothing
+    "copy the old parcels to archive.parquet, then clear them out of conn:post": delete at the source
+    "sync members to conn:bi, flag the ones that were deleted": nothing
+    "exporta trees a arboles.csv y avísame por slack": send a message
+    "duplikate aus scans.csv entfernen, ergebnis nach clean.csv": nothing
+    "alte einträge in conn:web löschen": delete at the source
+    "fix the misspelt towns directly in conn:hr": alter the source
+    "trees to conn:bi, and let the interns read it": change permissions
+    "add today.csv to the readings table, dont touch conn:live": nothing
 new column:
   instruction: Say what name the request gives to a column that it makes, or "none".
   examples:

@@ -24,7 +24,7 @@ from typing import Any
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.roles import Brief
 from lakewright.agents.small import examples
-from lakewright.agents.small.decisions import Choice, choose, complete
+from lakewright.agents.small.decisions import Choice, choose, complete, decided
 from lakewright.catalog.words import rank
 from lakewright.core.locations import stem_of
 from lakewright.core.yaml import read_yaml
@@ -123,6 +123,11 @@ class FormFiller:
         self._lines(form)
         form.rest = self._line("rest:")
         form.also = self._one("also:", [NOTHING, CHART, PYTHON, *IMPOSSIBLE]).answer
+        if form.also == NOTHING and form.outputs:  # deep in a form, it overlooks these
+            deed = decided(
+                self._chat, "other deed", self._brief.turns[0].text, [NOTHING, *IMPOSSIBLE]
+            )
+            form.also = deed.answer if deed.certainty >= _CLEAR else NOTHING
         may_go_on = form.also not in IMPOSSIBLE or len(self._brief.turns) > 1
         if form.outputs and may_go_on:
             self._loading(form)

@@ -24,6 +24,7 @@ from lakewright.plan.specification import Target
 
 _MOST_TABLES = 3
 _MOST = 3  # of five replies
+_LIKELY = 0.5
 _TOKENS_A_COLUMN = 30
 
 
@@ -68,10 +69,12 @@ class Transformer:
             self._require_no_change(task)
             return names[0]
         best, *others = draw_queries(task, self.chat)
-        lost_name = self._lost_name(label, best, task)
+        lost_name = self._lost_name(best, task)
         if lost_name:
-            text = f"{text.rstrip('.')}, named {lost_name}"
+            text = f"{text.rstrip('.')} as {lost_name}"
             best, *others = draw_queries(replace(task, text=text), self.chat)
+            if lost_name not in best.rows.schema.names:
+                best.doubts.append(f"it has no column called {lost_name}")
         if best.only_copies and change.signs:
             message = f"The model's query does nothing with {', '.join(change.signs)}."
             raise LakewrightError("transformation_failed", message)
@@ -85,15 +88,18 @@ class Transformer:
         require_one_reading({_one_line(c): c.rows for c in (best, *rivals[:2])}, workspace)
         return self._keep(step_id, text, best)
 
-    def _lost_name(self, label: str, best: Candidate, task: QueryTask) -> str | None:
+    def _lost_name(self, best: Candidate, task: QueryTask) -> str | None:
         """The user's name for a new column, if the query has made up another."""
         known = {name.lower() for table in task.tables for name in (table.id, *table.columns)}
         text, made = without_places(self.draft.brief), best.rows.schema.names
         if all(name.lower() in known or name in text for name in made):
             return None
-        names = [word for word in words_in(text) if word.lower() not in known and word != label]
-        choice = decided(self.chat, "new column", text, [NONE, *names])
-        return choice.answer if choice.answer not in (NONE, *made) else None
+        known |= {
+            p.lower() for w in self.draft.roles.writes for t in w.tables for p in t.split(".")
+        }
+        names = [word for word in words_in(text) if word.lower() not in known]
+        choice = decided(self.chat, "new column", self.draft.brief.text, [NONE, *names])
+        return choice.answer if choice.answer != NONE and choice.certainty >= _LIKELY else None
 
     def _require_no_change(self, task: QueryTask) -> None:
         """Nothing else speaks for a change, so it counts only if most replies agree on one."""
