@@ -49,6 +49,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.setenv(name, "dummy")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("HF_TOKEN_PATH", os.devnull)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setattr(secrets, "_typed", {})

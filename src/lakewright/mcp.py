@@ -20,12 +20,13 @@ from lakewright.api.fence import Fence
 from lakewright.catalog.folders import files_in
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice, PlanRefused, UsageError
+from lakewright.core.rows import Rows, rows_at
 from lakewright.core.settings import load_settings
 from lakewright.core.yaml import parse_yaml
 from lakewright.engine.record import Record
 from lakewright.operators import operator_names, specification
-from lakewright.operators.step import Place
-from lakewright.plan.plan import Plan, Value
+from lakewright.operators.step import Place, Step
+from lakewright.plan.plan import Plan, Value, parse_step
 
 Reply = dict[str, Any]
 _ROWS = 100
@@ -135,7 +136,7 @@ class Tools:
         return plan.model_copy(update={"name": f"mcp_{plan.name.removeprefix('mcp_')}"})
 
     def _reply(self, call: Callable[[], Record], is_listing: bool = False) -> Reply:
-        briefing = Briefing(self._fence.settings.share)
+        briefing = Briefing.of(self._fence.settings)
         try:
             record = call()
         except NeedsInput as stop:
@@ -155,7 +156,33 @@ class Tools:
             raise ToolError(json.dumps({"status": error.status, "problems": said})) from None
         reply = {key: value for key, value in record.to_json().items() if key in _SHOWN and value}
         reply["run_id"] = record.run_id
-        return reply if briefing.share == "samples" else _without_values(reply, is_listing)
+        steps = [
+            step
+            for step in map(parse_step, (record.plan or {}).get("steps", []))
+            if isinstance(step, Step)
+        ]
+        for step in steps:
+            if record.run_id and (rows := rows_at(record.steps_folder / step.id, step.id)).exists():
+                briefing.meet(Rows.open(rows).schema.names)
+        for step in steps:
+            briefing.watch(step)
+        return (
+            _masked(reply, briefing)
+            if briefing.shows_values
+            else _without_values(reply, is_listing)
+        )
+
+
+def _masked(reply: Reply, briefing: Briefing) -> Reply:
+    """The caller is a model, so it sees no credentials either."""
+    if result := reply.get("result"):
+        result["rows"] = [
+            list(map(briefing.masked, result["columns"], row)) for row in result["rows"]
+        ]
+    for table in reply.get("tables", []):
+        for column in (c for c in table["columns"] if briefing.withholds(c["name"])):
+            column.update(min=None, max=None, frequent=[])
+    return reply
 
 
 def _without_values(reply: Reply, is_listing: bool) -> Reply:

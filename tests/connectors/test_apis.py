@@ -195,3 +195,37 @@ def test_a_night_with_no_records_passes_through_row_wise_steps():
             ).code
             == "empty_input"
         )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"code": 9}},
+        {"ok": False},
+        {"errors": [{"text": "x"}], "data": []},
+        {"Note": "Slow down"},
+    ],
+)
+def test_an_error_with_status_200_replaces_no_table(body):
+    answers = [ITEMS, body]
+    with serve(lambda request: answers.pop(0)) as (url, _):
+        lakewright.copy(f"{url}/items", "out.csv")
+        assert failure(lakewright.copy, f"{url}/items", "out.csv").code == "api_error"
+    assert rows(lakewright.peek("out.csv", max_rows=0)) == EVERY
+
+
+@pytest.mark.parametrize("token", ["itr{}", "{}"])
+def test_an_offset_in_the_body_may_be_the_next_pages(token):
+    def answer(request):
+        start = int(request.query.get("offset", "0").removeprefix("itr"))
+        return {"records": ITEMS[start : start + 7]} | (
+            {"offset": token.format(start + 7)} if start < 21 else {}
+        )
+
+    with serve(answer) as (url, _):
+        assert rows(read(f"{url}/items")) == EVERY
+
+
+def test_a_sign_of_more_that_cannot_be_followed_is_an_error():
+    with serve(lambda request: {"items": ITEMS[:3], "paginationMarker": "abc"}) as (url, _):
+        assert failure(read, f"{url}/items").code == "pages_unread"

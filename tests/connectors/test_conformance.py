@@ -166,7 +166,9 @@ def test_drift_keeps_history_and_is_reported(store):
         {"id": [1], "code": [7], "price": pa.array([5], pa.decimal128(12, 0))}, mode="append"
     )
     later = {"id": [2], "code": ["007"], "price": [Decimal("0.012330")], "extra": ["new"]}
-    assert "schema_drift" in codes(store.load(later, mode="append"))
+    error = failure(store.load, later, mode="append")
+    assert "row 1 has '007'" in error.message and "on_drift: widen" in error.message
+    assert "schema_drift" in codes(store.load(later, mode="append", on_drift="widen"))
     assert store.rows() == [(1, "7", 5, None), (2, "007", Decimal("0.012330"), "new")]
 
 
@@ -185,7 +187,8 @@ def test_a_table_belongs_to_the_plan_that_made_it(store):
         error = failure(store.load, {"id": [2]}, name="second", **how)
         assert (error.code, "'first'" in error.message) == ("not_owner", True)
     store.load({"id": [2]}, name="second", mode="append")
-    store.load({"id": [3]}, name="first")
+    assert "'second' added" in failure(store.load, {"id": [3]}, name="first").message
+    assert store.rows() == [(1,), (2,)]
     store.load({"id": [4]}, name="second", overwrite=True)
     assert failure(store.load, {"id": [5]}, name="first").code == "not_owner"
     assert store.rows() == [(4,)]

@@ -115,7 +115,7 @@ def test_cursors_read_from_a_database_with_a_look_back(database):
     lakewright.run(sync)
     database.sql("insert into t values (2, '2025-01-01 11:30:00'), (3, '2025-01-01 10:00:00')")
     lakewright.run(sync)
-    assert [row[0] for row in target.rows()] == [1, 2]
+    assert [row[0] for row in target.rows()] == [1, 2, 3]
     database.sql("insert into t values (4, null)")
     assert failure(lakewright.run, sync).code == "null_cursor"
 

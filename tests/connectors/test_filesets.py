@@ -1,3 +1,7 @@
+import botocore.client
+
+from tests.support.web import serve
+
 """Folders, globs, archives, repositories and buckets."""
 
 import gzip
@@ -67,7 +71,7 @@ def test_the_parts_of_a_table_are_stacked_by_name(place):
         "new": [None, "x"],
     }
     assert record.to_arrow()["file"][0].as_py() == "year=2024/a.csv"
-    assert codes(record) == {"files_skipped", "schema_drift", "type_widened"}
+    assert codes(record) == {"files_skipped", "schema_drift"}
     assert rows(read(f"{at}*/*.csv")) == rows(read(f"{at}**/a.*")) == [(1, 7, 2024)]
     assert failure(read, f"{at}*.parquet").code == "missing_file"
 
@@ -195,3 +199,39 @@ def test_a_text_object_keeps_its_types_and_a_wrong_key_is_explained(s3):
     assert error.code == "connection_failed" and "not-the-key" not in json.dumps(
         error.record.to_json()
     )
+
+
+def test_a_role_that_may_not_list_the_bucket_still_loads_and_reads_an_object(s3, monkeypatch):
+    """S3 tells such a role 403, and not 404, of a key that does not exist."""
+    call = botocore.client.BaseClient._make_api_call
+
+    def without_listing(client, action, arguments):
+        if action not in ("ListObjectsV2", "HeadBucket"):
+            try:
+                return call(client, action, arguments)
+            except botocore.exceptions.ClientError as error:
+                if error.response["Error"]["Code"] not in ("404", "NoSuchKey"):
+                    raise
+        code = "403" if action.startswith("Head") else "AccessDenied"
+        raise botocore.exceptions.ClientError({"Error": {"Code": code}}, action)
+
+    monkeypatch.setattr(botocore.client.BaseClient, "_make_api_call", without_listing)
+    for text in ("id\n1\n", "id\n1\n2\n"):
+        lakewright.copy(
+            write("in.csv", text), f"{s3.location}t.parquet", mode="append", cursor="id"
+        )
+    assert rows(read(f"{s3.location}t.parquet")) == [(1,), (2,)]
+    assert "s3:ListBucket" in failure(read, s3.location).message
+
+
+def test_the_region_may_come_from_either_variable(monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-north-1")
+    with serve(lambda request: (404, "")) as (url, seen):
+        failure(read, "s3://bucket/t.csv", endpoint=url)
+    assert "/eu-north-1/s3/" in seen[0].headers["authorization"]
+
+
+def test_a_pointer_to_a_large_file_is_not_taken_for_the_file():
+    repository("repo", {"big.csv": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"})
+    assert failure(read, "repo", format="git").code == "lfs_pointers"
+    assert read("repo", format="git", lfs_pointers=True).result.row_count == 1

@@ -75,12 +75,13 @@ def test_an_objectid_cursor_looks_back_by_time(mongodb):
             {"_id": ObjectId.from_datetime(dt.datetime(2025, 1, 1, 0, minute)), "n": minute}
         )
 
-    for minutes in ([30], [25, 5]):
+    for minutes in ([30, 25, 5], []):
         list(map(add, minutes))
-        lakewright.copy(
+        record = lakewright.copy(
             mongodb.location, "out.csv", cursor="_id", lookback="10m", mode="merge", key="_id"
         )
-    assert Store("csv", "out.csv").rows() == [(25,), (30,)]
+    assert record.published[0].row_count == 2
+    assert Store("csv", "out.csv").rows() == [(25,), (30,), (5,)]
 
 
 def test_a_merge_finds_objectids_by_their_text_and_keeps_other_fields(mongodb):
@@ -109,7 +110,7 @@ def test_indexes_and_validators_stay_and_are_met_before_anything_is_published(mo
 @pytest.mark.parametrize("replica_set", [True, False])
 def test_a_write_during_a_read_is_unseen_or_reported(replica_set, monkeypatch):
     with (
-        servers.mongodb(replica_set) as port,
+        servers.mongodb(replica_set=replica_set) as port,
         pymongo.MongoClient("127.0.0.1", port, w="majority") as client,
     ):
         client.d.t.insert_many({"_id": n, "v": 0} for n in range(20_000))
@@ -123,3 +124,16 @@ def test_a_write_during_a_read_is_unseen_or_reported(replica_set, monkeypatch):
         record = read(Store("mongodb", f"mongodb://127.0.0.1:{port}/d"))
     changed = sum(v for _, v in rows(record))
     assert (changed, codes(record)) == ((0, set()) if replica_set else (1, {"no_snapshot"}))
+
+
+def test_a_read_that_outlasts_its_snapshot_starts_again_without_one():
+    with (
+        servers.mongodb("--setParameter=enableTestCommands=1", replica_set=True) as port,
+        pymongo.MongoClient(url := f"mongodb://127.0.0.1:{port}/d") as client,
+    ):
+        client.d.t.insert_many([{"n": n} for n in range(9000)])
+        too_old = {"failCommands": ["getMore"], "errorCode": 239}
+        client.admin.command("configureFailPoint", "failCommand", mode={"times": 1}, data=too_old)
+        assert lakewright.copy(url, "out.parquet").published[0].row_count == 9000
+        left = client.admin.command("configureFailPoint", "failCommand", mode="off")
+        assert left["count"] == 1

@@ -116,9 +116,9 @@ def test_a_space_after_each_separator_is_not_part_of_the_text():
     assert rows(read('n, t\n1, a b\n2, "c"\n3, \n')) == [(1, "a b"), (2, "c"), (3, None)]
 
 
-def test_a_row_of_totals_that_makes_text_of_numbers_is_reported():
-    (warning,) = read("n,v\n" + "1,2\n" * 9 + "Total,18\n").warnings
-    assert "'Total'" in warning.message
+def test_one_word_that_makes_text_of_numbers_is_reported():
+    (warning,) = read("n,v\n" + "1,2\n" * 9 + "none,18\n").warnings
+    assert "'none'" in warning.message
 
 
 def test_repeated_and_blank_headers_keep_their_columns():
@@ -192,7 +192,9 @@ def test_nesting_and_cells_have_limits():
 
     assert read(nested(50), "ok.jsonl").result.row_count == 1
     assert {failure(read, nested(n), "deep.jsonl").code for n in (70, 100_000)} == {"over_limit"}
-    assert failure(read, "a,b\n" + "1,2\n" * 70_000 + '1,"' + "x" * (40 << 20)).code == "over_limit"
+    for before in (1, 70_000):
+        error = failure(read, "a,b\n" + "1,2\n" * before + f'1,"{"x" * (40 << 20)}"')
+        assert error.code == "over_limit" and "16 MB" in error.message
 
 
 def test_files_joined_end_to_end_lose_their_repeated_header():

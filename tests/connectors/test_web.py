@@ -164,6 +164,22 @@ def test_a_dataset_has_configs_and_splits(hub):
     assert rows(read(words, "held")) == [("c",)]
 
 
+def test_the_hubs_own_conventions(hub, monkeypatch):
+    listed = ["labels.json", "cat/1.png", "cat/2.png"]
+    hub["/api/datasets/lab/pets"] = {"siblings": [{"rfilename": name} for name in listed]}
+    assert read("hf://datasets/lab/pets").to_arrow()["label"].to_pylist() == [7]
+    hub["/api/datasets/lab/words/revision/refs%2Fconvert%2Fparquet"] = hub[
+        "/api/datasets/lab/words"
+    ]
+    assert rows(read("hf://datasets/lab/words@refs/convert/parquet/fr/train.csv")) == [("d",)]
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", write("token", "hf_saved"))
+    with serve(lambda request: (429, "wait", {"RateLimit": '"api";r=0;t=3000'})) as (url, seen):
+        monkeypatch.setenv("HF_ENDPOINT", url)
+        assert "50 minutes" in failure(read, "hf://datasets/lab/words").message
+    assert seen[0].headers["authorization"] == "Bearer hf_saved"
+
+
 def test_build_asks_which_split(hub):
     settings()
     source = "hf://datasets/lab/words?config=en"

@@ -56,8 +56,48 @@ def test_a_sheet_and_a_range_can_be_chosen():
 
 
 def test_errors_and_formulas_without_results_are_not_hidden():
-    record = lakewright.peek(workbook(s=[["a", "b"], [1, "#DIV/0!"], [2, "=A3*2"]]))
-    assert (rows(record), codes(record)) == ([(1, "#DIV/0!"), (2, None)], {"unsaved_formulas"})
+    name = workbook(s=[["a", "b"], [1, "#DIV/0!"], [2, "=A3*2"], [3, 4]])
+    assert failure(lakewright.peek, name).code == "unsaved_formulas"
+    record = lakewright.peek(name, options={"unsaved_as_null": True})
+    assert (rows(record), codes(record)) == ([(1, None), (2, None), (3, 4)], {"missing_markers"})
+
+
+def test_merged_cells_and_two_rows_of_names():
+    lines = [["Farm", "Field", "Wheat", None, "Oats", None], [None, None, *["ha", "tonnes"] * 2]]
+    lines += [["Hill", "a", 1, 2.5, 3, 4], [None, "b", 5, 6.5, 7, 8]]
+    book = openpyxl.load_workbook(workbook(s=lines))
+    for cells in ("A1:A2", "B1:B2", "C1:D1", "E1:F1", "A3:A4"):
+        book["s"].merge_cells(cells)
+    book.save("book.xlsx")
+    record = lakewright.peek("book.xlsx")
+    assert record.result.columns == [
+        "Farm",
+        "Field",
+        "Wheat ha",
+        "Wheat tonnes",
+        "Oats ha",
+        "Oats tonnes",
+    ]
+    assert rows(record) == [("Hill", "a", 1, 2.5, 3, 4), ("Hill", "b", 5, 6.5, 7, 8)]
+
+
+def test_codes_versions_and_durations_are_as_the_sheet_shows_them():
+    long, short = dt.timedelta(hours=26, minutes=15), dt.timedelta(minutes=5)
+    book = openpyxl.load_workbook(
+        workbook(s=[["code", "version", "took"], [42, "2.1", long], [1234, "2.10", short]])
+    )
+    for row in (2, 3):
+        book["s"].cell(row, 1).number_format = "0000"
+    book.save("book.xlsx")
+    assert rows(lakewright.peek("book.xlsx")) == [("0042", "2.1", long), ("1234", "2.10", short)]
+    for out in ("out.csv", "out.duckdb"):
+        lakewright.copy("book.xlsx", out)
+        assert [row[2] for row in rows(lakewright.peek(out))] == ["26:15:00", "0:05:00"]
+
+
+def test_a_sparse_last_row_is_a_row():
+    lines = [["name", "a", "b", "c"], ["x", 1, 2, 3], ["y", 4, 5, 6], ["z", None, "open", None]]
+    assert lakewright.peek(workbook(s=lines)).result.row_count == 3
 
 
 def test_text_stays_text_and_values_get_excels_own_types():

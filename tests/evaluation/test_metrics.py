@@ -1,3 +1,5 @@
+from tests.support.tools import use
+
 """Each metric, on a case whose value is known."""
 
 import json
@@ -165,7 +167,9 @@ def test_notebooks_are_scored_over_a_grid_and_their_failures_labelled():
         *(f"orders.groupby('status')['amount'].{f}()" for f in ("sum", "mean")),
     )
     model, judge = (
-        Scripted(count, mean, count, mean, count, total, small=False),
+        Scripted(
+            *(use("finish", code=c) for c in (count, mean, count, mean, count, total)), small=False
+        ),
         Responding(lambda p: {"category": "ambiguity"}),
     )
     once, twice = lakewright.evaluate(

@@ -11,7 +11,7 @@ from lakewright.core import charts
 from lakewright.core.rows import Rows
 from tests.support import building
 from tests.support.asking import sql, steps
-from tests.support.tools import Scripted, cli, failure, plan, rows, step, write
+from tests.support.tools import Scripted, cli, failure, plan, rows, step, use, write
 
 BAR = {
     "mark": "bar",
@@ -99,7 +99,7 @@ def test_ask_has_a_large_model_refine_the_chart_until_it_is_valid():
 
 
 def test_a_notebook_shows_its_chart_in_the_export():
-    model = Scripted("t.groupby('city')['n'].sum()")
+    model = Scripted(use("finish", code="t.groupby('city')['n'].sum()", chart={}), small=False)
     lakewright.notebook(
         ["Plot the total n by city"], sources="t.csv", model=model, out="n.ipynb", chart="n.png"
     )

@@ -16,7 +16,7 @@ from tests.support import building
 from tests.support.asking import sql
 from tests.support.asking import steps as planned
 from tests.support.stores import Store, held_snapshots
-from tests.support.tools import Scripted, codes, failure, plan, rows, step, write
+from tests.support.tools import Scripted, codes, failure, plan, rows, step, use, write
 from tests.support.web import serve
 
 
@@ -201,19 +201,18 @@ def test_a_partitioned_plan_to_s3_gives_the_same_table_when_a_task_fails_once(po
     }
 
 
-def test_a_publishing_task_that_is_run_twice_adds_its_rows_once_and_older_pipelines_still_run():
-    def task(**fields):
-        return json.dumps({"plan_name": "old", **fields}), "id", ".", "{}", False
-
-    write("t.csv", "id\n1\n")
-    read = step("t", "extract", source="t.csv", cursor="id")
-    for _ in range(2):
-        kubeflow_task.step(*task(step=read, cursor_kept_at={"location": "out.csv"}), [], "t")
-        kubeflow_task.step(
-            *task(step=step("l", "load", "t", destination="out.csv", mode="append")), ["t"], "l"
-        )
-        kubeflow_task.publish(*task(), ["l"], "p"), kubeflow_task.publish(*task(), ["l"], "p")
-    assert Path("out.csv").read_text().split() == ["id", "1"]
+def test_a_pipeline_for_a_cluster_names_no_folder_of_ours_and_asks_only_for_what_it_needs():
+    read = step("t", "extract", source="postgresql://app:${PASSWORD}@db.invalid/d", table="t")
+    lakewright.compile(plan(read), "p.yaml")
+    assert (
+        str(Path.cwd()) not in Path("p.yaml").read_text()
+        and "optional" not in Path("p.yaml").read_text()
+    )
+    loads = [step("a", "load", "t", destination="s3://lake/", table="t")]
+    loads += [step("b", "load", "t", destination="bigquery://project/raw", table="t")]
+    lakewright.compile(plan(read, *loads), "p.yaml")
+    for key in ("AWS_SESSION_TOKEN", "DESTINATION__BIGQUERY__CREDENTIALS__PRIVATE_KEY"):
+        assert key in Path("p.yaml").read_text()
 
 
 def test_a_pipeline_parameter_reaches_its_task_exactly():
@@ -251,7 +250,7 @@ def test_a_plan_that_a_model_wrote_gives_the_same_table_from_its_yaml_when_a_tas
         model = Scripted(planned(sql(query)), small=False)
         lakewright.ask("n by city?", sources="t.csv", model=model, planner="tree", **options)
     else:
-        model = Scripted("```python\nt.groupby('city').n.sum()\n```", small=False)
+        model = Scripted(use("finish", code="t.groupby('city').n.sum()"), small=False)
         lakewright.notebook(["n by city"], sources="t.csv", model=model, **options)
     here, saved, calls = lakewright.run("p.yaml"), read_yaml(Path("p.yaml")), itertools.count()
     with serve(lambda _: Path("t.csv").read_bytes() if next(calls) else (404, "no")) as (url, _):

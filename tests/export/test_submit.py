@@ -93,3 +93,13 @@ def test_a_refused_login_an_unreachable_host_and_a_local_path_each_say_so():
     assert "Connection refused" in failure(submit, host).message
     with serve(lambda request: "<html>") as (host, _):
         assert failure(submit, host).code == "not_kubeflow"
+
+
+def test_a_cluster_that_is_too_old_for_the_pipeline_is_told_so_before_anything_is_sent():
+    cluster = Cluster()
+    with serve(lambda r: {"tag_name": "2.14.3"} if "healthz" in r.path else cluster(r)) as (
+        host,
+        _,
+    ):
+        error = failure(submit, host)
+    assert error.code == "old_cluster" and "2.15" in error.message and not cluster.specs

@@ -89,3 +89,16 @@ def test_the_engine_itself_can_open_no_file():
             failure(lambda sql=sql: list(duck.query(sql, {}, duck.Deadline(5)))).code
             == "sql_failed"
         )
+
+
+def test_a_join_of_text_to_numbers_stops_where_spelling_would_decide():
+    def join(codes):
+        sources = {
+            "a": parquet("a.parquet", {"k": [7, 8]}),
+            "b": parquet("b.parquet", {"k": codes}),
+        }
+        reads = (step(name, "extract", source=file) for name, file in sources.items())
+        return lakewright.run(plan(*reads, step("j", "join", "a", "b", on="k")))
+
+    assert rows(join(["7", "x"])) == [(7,)]
+    assert "007" in failure(join, ["007", "8"]).message

@@ -148,7 +148,31 @@ def mariadb():
 
 
 @contextlib.contextmanager
-def mongodb(replica_set=False):
+def mysql():
+    """MySQL itself. Yields its port, and the folder that holds its own certificates."""
+    server, port = program("mysqld", "mysql-server", beside="mysql-common"), free_port()
+    with data_folder() as folder:
+        usual = [
+            server,
+            "--no-defaults",
+            f"--datadir={folder}/data",
+            "--innodb-flush-method=nosync",
+        ]
+        initialize = [*usual, "--initialize-insecure"]
+        subprocess.run(initialize, check=True, capture_output=True, cwd=folder, **AS_NOBODY)
+        flags = f"--bind-address=127.0.0.1 --port={port} --socket={folder}/socket --mysqlx=off"
+        flags += " --skip-log-bin --innodb-flush-log-at-trx-commit=0 --sql-require-primary-key=on"
+        with running(
+            [*usual, *flags.split()],
+            folder,
+            lambda: pymysql.connect(host="127.0.0.1", port=port, user="root").close(),
+            **AS_NOBODY,
+        ):
+            yield port, folder / "data"
+
+
+@contextlib.contextmanager
+def mongodb(*flags, replica_set=False):
     """Yields the port."""
     server, port = program("mongod", "mongodb"), free_port()
 
@@ -172,6 +196,7 @@ def mongodb(replica_set=False):
             "--port",
             str(port),
             "--nounixsocket",
+            *flags,
         ]
         with running([*command, *["--replSet", "set"] * replica_set], folder, is_ready):
             yield port

@@ -12,7 +12,7 @@ from tests.support import building
 from tests.support.asking import move, sql, steps
 from tests.support.browser import app, chromium, downloaded, photograph
 from tests.support.stores import Store
-from tests.support.tools import cli, parquet, write
+from tests.support.tools import cli, parquet, use, write
 from tests.support.web import chat_completion, serve
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -27,14 +27,18 @@ def served(tmp_path_factory):
     replies, folder = [], tmp_path_factory.mktemp("app")
 
     def answer(request):
-        is_review = b"verdict" in request.body and b'"approve' in request.body.replace(b"\\", b"")
-        reply = {"verdict": "approve"} if is_review else replies.pop(0)
+        reply = replies.pop(0)
         return chat_completion(reply() if callable(reply) else reply)
 
     (folder / "lakewright.toml").write_text("embeddings = false")
     with serve(answer) as (model, _), chromium() as browser:
         environment = {"OPENAI_BASE_URL": model, "OPENAI_API_KEY": "dummy"}
         with app(folder, "--model", "openai:scripted", **environment) as url:
+            first = browser.new_page()  # it leaves the cookie that admits the other pages
+            first.goto(re.search(r"http\S+token=\S+", (folder / "log").read_text())[0])
+            expect(first.get_by_role("heading", name="Ask")).to_be_visible()
+            first.wait_for_function("document.cookie.includes('lakewright')")
+            first.close()
             yield browser, url, folder, replies
 
 
@@ -105,7 +109,7 @@ def test_ask_shows_an_answer_whose_graph_can_be_clicked_and_whose_steps_can_be_e
         page.get_by_role("button", name="Rerun from here").first.click()
         expect(shown).to_be_attached()
 
-    replies.append({"decision": "unanswerable", "message": MARKUP, "steps": []})
+    replies.append(use("decline", missing=MARKUP))
     say(page, "And the weather?")
     expect(page.get_by_role("note").get_by_text(MARKUP)).to_be_visible()
     assert not page.locator("img[src=x]").count()
@@ -158,13 +162,15 @@ def test_build_asks_previews_and_writes_only_on_approval(visit):
 def test_a_notebook_grows_by_intents_and_its_run_is_in_the_history(visit):
     page, replies = visit("notebook")
     photograph(page, "notebook-empty")
-    code = "```python\norders.groupby('category').amount.mean()\n```"
+    code = "orders.groupby('category').amount.mean()"
     spec = {
         "mark": "bar",
         "title": "Mean amount",
         "encoding": {"x": {"field": "category"}, "y": {"field": "amount", "type": "quantitative"}},
     }
-    replies += [slowly(seen := threading.Event(), code), {"spec": spec}]
+    replies.append(
+        slowly(seen := threading.Event(), use("finish", code=code, chart={"vega_lite": spec}))
+    )
     page.get_by_role("button", name="Plot the mean amount").click()
     expect(page.get_by_text("asking openai:scripted")).to_be_visible()
     photograph(page, "notebook-working")
@@ -181,7 +187,7 @@ def test_a_notebook_grows_by_intents_and_its_run_is_in_the_history(visit):
     assert b"Mean amount" in downloaded(page, "Audit report")
     photograph(page, "runs-finished")
     page.get_by_role("link", name="Notebook").click()
-    replies += ["```python\norders.nothing\n```"] * 3
+    replies += [use("finish", code="orders.nothing")] * 3
     expect(page.get_by_role("heading", name="Notebook")).to_be_visible()
     say(page, "Do the impossible")
     expect(page.get_by_role("alert").get_by_text("no code that runs")).to_be_visible()
@@ -224,8 +230,18 @@ def test_sources_are_connected_uploaded_and_profiled_and_a_million_rows_come_by_
     photograph(page, "runs-large")
 
 
-def test_beyond_loopback_it_needs_a_token_and_with_one_shows_nothing_before_it(served, tmp_path):
-    refused = cli("ui", "--host", "0.0.0.0")
+def test_by_default_a_visitor_without_the_printed_token_sees_nothing(served):
+    browser, url, *_ = served
+    with browser.browser.new_context() as stranger:
+        page = stranger.new_page()
+        for address in (f"{url}/sources", f"{url}/?token=guess"):
+            page.goto(address)
+            expect(page.get_by_label("Token", exact=True)).to_be_visible()
+            assert "orders" not in page.inner_text("body")
+
+
+def test_a_token_of_ones_own_must_be_long_beyond_loopback_and_can_be_typed(served, tmp_path):
+    refused = cli("ui", "--host", "0.0.0.0", "--token", "short")
     assert refused.returncode == 2 and "LAKEWRIGHT_UI_TOKEN" in refused.stderr
     with app(tmp_path, LAKEWRIGHT_UI_TOKEN="a-long-enough-token") as url:
         (page := served[0].new_page()).goto(f"{url}/runs")

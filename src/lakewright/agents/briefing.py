@@ -8,20 +8,23 @@ from __future__ import annotations
 import builtins
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from lakewright.catalog.lake import Lake
 from lakewright.catalog.links import Table
 from lakewright.catalog.profile import ColumnProfile
+from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError, Notice, PlanRefused
 from lakewright.core.names import identifier, literal, quote
-from lakewright.core.readonly import is_reserved
+from lakewright.core.readonly import column_use, is_reserved
 from lakewright.core.rows import Rows
+from lakewright.core.settings import Settings
 from lakewright.core.types import type_name
 from lakewright.core.values import json_rows
 from lakewright.engine.entries import Turn
+from lakewright.operators.step import Step
 from lakewright.sandbox.reports import Column, Variable
 
 Share = Literal["samples", "schema"]
@@ -55,13 +58,53 @@ _ABOUT_A_FAILED_READ = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Briefing:
     share: Share = "samples"
+    shared_columns: Collection[str] = ()  # they look like credentials, and the user says are not
+    has_credentials: bool = False  # whether some source has a column of them
+    is_sealed: bool = False  # code has worked on such a column, so any value may stem from it
+
+    @classmethod
+    def of(cls, settings: Settings) -> Briefing:
+        return cls(settings.share, [name.lower() for name in settings.shared_columns])
 
     @property
     def shows_values(self) -> bool:
-        return self.share == "samples"
+        return self.share == "samples" and not self.is_sealed
+
+    @property
+    def shows_raw_text(self) -> bool:
+        """Whether values may be shown that cannot be traced to their column."""
+        return self.shows_values and not self.has_credentials
+
+    def withholds(self, column: str) -> bool:
+        return is_credential_column(column) and column.lower() not in self.shared_columns
+
+    def meet(self, columns: Iterable[str]) -> None:
+        self.has_credentials |= any(map(self.withholds, columns))
+
+    def watch(self, step: Step) -> None:
+        """Call this before a step runs. Passing a column on by its own name does not seal."""
+        if not step.queries():
+            text = "" if step.op in ("extract", "load") else step.summary()
+            is_opaque = step.op in ("python", "tool") and self.has_credentials
+            self.is_sealed |= is_opaque or self.names_withheld(text)
+        for sql in step.queries():
+            names, mixes_columns = column_use(sql)
+            self.is_sealed |= any(map(self.withholds, names)) or (
+                mixes_columns and self.has_credentials
+            )
+
+    def names_withheld(self, text: str) -> bool:
+        return any(map(self.withholds, re.findall(r"\w+", text)))
+
+    def masked(self, name: str, cell: Any) -> Any:
+        if self.withholds(name) and cell is not None:
+            return "(withheld)"
+        if isinstance(cell, dict):
+            return {key: self.masked(key, item) for key, item in cell.items()}
+        return [self.masked("", item) for item in cell] if isinstance(cell, list) else cell
 
     def values(self, lake: Lake, name: str, text: str) -> dict[str, list[str]]:
         """A source table's values that stand in ``text``. Where values are not shared, even the
@@ -103,7 +146,8 @@ class Briefing:
         listed = ", ".join(f"{sql_name(f.name)} {type_name(f.type)}" for f in rows.schema)
         text = f"It gave {rows.count:,} rows of ({listed[:room]})"
         for row in json_rows(rows.head(most_rows)) if self.shows_values else ():
-            line = json.dumps([_clipped(cell) for cell in row], ensure_ascii=False)
+            cells = map(_clipped, map(self.masked, rows.schema.names, row))
+            line = json.dumps(list(cells), ensure_ascii=False)
             if len(text) + len(line) > room:
                 break
             text += f"\n  {line}"
@@ -121,7 +165,14 @@ class Briefing:
 
     def warning(self, warning: Notice) -> str:
         """A step's warning may quote a cell."""
-        return warning.message[:500] if self.shows_values else f"{warning.code} (text withheld)"
+        return (
+            warning.message[:500]
+            if self._may_quote(warning.message)
+            else f"{warning.code} (text withheld)"
+        )
+
+    def _may_quote(self, message: str) -> bool:
+        return self.shows_values and not self.names_withheld(message)
 
     def conversation(self, turns: Sequence[Turn], blind: bool = False) -> str:
         """The turns so far. A ``blind`` reader is shown nothing that came from the data, not even
@@ -137,7 +188,7 @@ class Briefing:
         """Whatever a question shows of the data comes after its first empty line."""
         if question.code in _FROM_THE_USERS_WORDS:
             return question.message.partition("\n\n")[0]
-        if not blind and self.shows_values:
+        if not blind and self.shows_raw_text:
             return question.message
         if question.code in _ABOUT_A_FAILED_READ:
             return f"I could not use {question.step} ({question.code}). What should I change?"
@@ -154,7 +205,7 @@ class Briefing:
 
     def choices(self, table: Table, name: str, count: int) -> list[Any]:
         """A column's values, commonest first."""
-        if not self.shows_values:
+        if not self.shows_values or self.withholds(name):
             return []
         counted = table.rows.to_arrow()[name].drop_null().value_counts().to_pylist()
         return [entry["values"] for entry in sorted(counted, key=lambda e: -e["counts"])[:count]]
@@ -204,16 +255,17 @@ class Briefing:
         hints = []
         for column in columns if self.shows_values else ():
             examples = [value for value, holders in values.items() if column.name in holders]
-            if not examples and column.name in misread:
+            if not examples and column.name in misread and not self.withholds(column.name):
                 examples = [str(value) for value, _ in column.frequent[:_CATEGORIES]]
             if examples := [value for value in examples if len(value) <= 40]:
                 hints.append(f"{plain_name(column.name)} has {', '.join(map(literal, examples))}")
         return "; ".join(hints)
 
-    def variable(self, variable: Variable, written: str) -> Variable:
+    def variable(self, variable: Variable, written: str, is_source: bool) -> Variable:
         """A notebook's variable, as far as it may be shown. A pivot makes labels of values, so
-        under ``schema`` only those that stand in ``written``, the sources and the code, are kept."""
-        if self.shows_values:
+        under ``schema`` only those that stand in ``written``, the sources and the code, are kept.
+        Beside credentials the same holds, but for the other columns of a source as it was read."""
+        if self.shows_raw_text:
             return variable
 
         def bare(columns: list[Column]) -> list[Column]:
@@ -223,7 +275,9 @@ class Briefing:
                 if c.label == "None" or re.search(rf"['\"(\s]{re.escape(c.name)}['\"=]", written)
             )
             return [
-                Column(**c.model_dump(include={"label", "type", "nulls", "distinct", "mixed"}))
+                c
+                if is_source and self.shows_values and not self.withholds(c.name)
+                else Column(**c.model_dump(include={"label", "type", "nulls", "distinct", "mixed"}))
                 for c in known
             ]
 
@@ -231,7 +285,7 @@ class Briefing:
         return variable.model_copy(update={"sample": [], **columns})
 
     def output(self, text: str, rows: Rows, room: int) -> str:
-        if not self.shows_values:
+        if not self.shows_raw_text:
             return f"(a table of {rows.count:,} rows and {len(rows.schema)} columns)"
         lines = text.splitlines()
         return "\n".join(lines if len(lines) <= 14 else [*lines[:11], "...", lines[-1]])[:room]
@@ -239,7 +293,12 @@ class Briefing:
     def examples(self, table: Table, column: str) -> str:
         """A few of a column's values, as Python would see them."""
         profile = table.profile.column(column)
-        if not self.shows_values or not profile or profile.family == "bytes":
+        if (
+            not self.shows_values
+            or self.withholds(column)
+            or not profile
+            or profile.family == "bytes"
+        ):
             return ""
         return ", ".join(_shown(value, profile) for value, _ in profile.frequent[:3])
 
@@ -248,7 +307,10 @@ class Briefing:
         if isinstance(error, PlanRefused):  # the checker sees no data
             return " ".join(map(str, error.problems))[:3000]
         is_static = re.fullmatch(_OF_THE_TEXT, error.code) or re.match(_UNBOUND, error.message)
-        if self.shows_values or is_static:
+        may_quote = self._may_quote(error.message) and (
+            self.shows_raw_text or error.code != "python_failed"
+        )
+        if may_quote or is_static:
             return error.message[:1500]
         if error.code != "sql_failed":
             kinds = (
@@ -269,7 +331,12 @@ class Briefing:
         facts += [f"{count:,} empty" for value, count in column.frequent if value == ""]
         if column.distinct is not None:
             facts.append("unique" if column.distinct == rows else f"{column.distinct:,} distinct")
-        if self.shows_values and column.frequent and column.family != "bytes":
+        if (
+            self.shows_values
+            and not self.withholds(column.name)
+            and column.frequent
+            and column.family != "bytes"
+        ):
             few = (column.distinct or 0) <= 2 * detail
             if few or column.family == "text":
                 shown = column.frequent if few else column.frequent[: max(detail - 2, 1)]

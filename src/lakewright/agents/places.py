@@ -18,7 +18,7 @@ from lakewright.engine.entries import Turn
 
 DOCUMENTS = ("md", "pdf", "docx")
 PICTURES = ("png", "svg")
-_OTHER_EXTENSIONS = ("db", "xml", "avro", "orc", "txt", "arrow", "git")
+_OTHER_EXTENSIONS = ("db", "avro", "git")
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LONGEST_NAME = 4  # words, of a file's name that has spaces in it and no quotes around it
 

@@ -28,6 +28,7 @@ from lakewright.core.readonly import is_reserved
 from lakewright.core.rows import Rows, first_rows, rows_at, step_of
 from lakewright.engine.job import REPORT, Job, Report, Role, Run, announce, run_job
 from lakewright.engine.publish import by_destination
+from lakewright.engine.roles import target_of
 from lakewright.operators.check import Check
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
@@ -65,7 +66,8 @@ def extract_of(entry: Entry) -> Extract:
 class Workspace:
     def __init__(self, lake: Lake, run: Run, folder: Path, extent: Extent) -> None:
         self.lake, self.run, self.folder, self.extent = lake, run, folder, extent
-        self.briefing = Briefing(run.settings.share)
+        self.briefing = Briefing.of(run.settings)
+        self.briefing.meet(column for entry in lake.entries.values() for column in entry.columns)
         self.library = Library(run.settings)
         self.steps: dict[str, Step] = {}
         self.tools: dict[str, str] = {}  # source by name: a saved plan's own, and new ones
@@ -282,13 +284,14 @@ class Workspace:
                 return
             self._versions.pop(step_id, None)
             self._partial.discard(step_id)
+            self.briefing.watch(step)
             report = run_job(job, run, self._inputs(step), self.folder / step_id)
             announce(report, run.progress)
             if report.error:
                 kind = ModelError if report.error.code in _ERRORS_OF_THE_MODEL else LakewrightError
                 raise kind(report.error.code, report.error.message, step=step_id)
             if isinstance(job.step, Extract) and job.step.limit != getattr(step, "limit", None):
-                counts = [part.row_count for part in report.members or [report]]
+                counts = [part.row_count for part in report.members] or [report.row_count or 0]
                 if job.step.limit in counts:
                     self._partial.add(step_id)
             self._versions[step_id], self.reports[step_id] = version, report
@@ -298,7 +301,11 @@ class Workspace:
         changes: dict[str, object] = {}
         role = Role(output_needed=not isinstance(step, Load) or step.id in self._read_back)
         if isinstance(step, Extract):
-            loads = self.plan(list(self.steps.values())).loads_reached(step.id)
+            plan = self.plan(list(self.steps.values()))
+            loads, role.target = (
+                plan.loads_reached(step.id),
+                target_of(plan, step, self.run.settings),
+            )
             role.keeper = loads[0] if loads and step.has_cursor else None
             if not role.keeper:
                 changes = {"cursor": None, "lookback": None, "overrides": {}}

@@ -117,6 +117,7 @@ def build(
             return record
         record.result, may_overwrite = None, overwrite or proposal.overwrites
         how = Running(may_overwrite, verify, max_rows, progress, "local", allow_unconfined)
+        proposal.plan.file = plan_file or (Path(options["from"]) if "from" in options else None)
         execute(proposal.plan, record, settings, {}, how)
         if record.chart and not proposal.plan.loads_reached(str(record.chart.step)):
             save_chart(record, None)

@@ -25,6 +25,7 @@ from lakewright.engine.history import recording
 from lakewright.engine.record import Record
 from lakewright.engine.roles import Scope
 from lakewright.operators.many import is_pattern
+from lakewright.plan.origin import origin_of_copy
 from lakewright.plan.plan import Plan
 
 
@@ -41,6 +42,7 @@ def copy(
     cursor: str | None = None,
     lookback: str | int | None = None,
     mark_deleted: bool | str = False,
+    on_drift: str = "stop",
     options: Mapping[str, Any] | None = None,
     to_options: Mapping[str, Any] | None = None,
     env: str | None = None,
@@ -86,6 +88,7 @@ def copy(
             "schema": schema,
             "mark_deleted": mark_deleted,
             "mode": mode,
+            "on_drift": on_drift,
             "options": writing,
             "key": listed(key),
         }
@@ -94,8 +97,8 @@ def copy(
             {"id": "load", "op": "load", "inputs": ["extract"], **load},
         ]
         data = {"version": 1, "name": f"copy_{identifier(name)}_{digest(identity)}", "steps": steps}
-        how = Running(
-            overwrite, verify, max_rows, progress, scope=Scope([], ["load"] * full_refresh)
-        )
-        execute(Plan.from_dict(data, here), record, settings, {}, how)
+        plan, scope = Plan.from_dict(data, here), Scope([], ["load"] if full_refresh else [])
+        came_from = origin_of_copy(plan, settings) if is_location(source) else None
+        how = Running(overwrite, verify, max_rows, progress, scope=scope, origin=came_from)
+        execute(plan, record, settings, {}, how)
     return record

@@ -16,10 +16,10 @@ from lakewright.api.inputs import PathLike
 from lakewright.api.presenting import require_picture, save_chart
 from lakewright.api.session import Session, keyed
 from lakewright.core import secrets
-from lakewright.core.disk import read_text
 from lakewright.core.errors import UsageError
 from lakewright.core.progress import Progress, silent
 from lakewright.core.settings import load_settings
+from lakewright.core.text import read_text
 from lakewright.engine.entries import Conversation
 from lakewright.engine.record import Record
 

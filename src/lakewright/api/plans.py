@@ -14,6 +14,7 @@ from lakewright.api.inputs import (
     as_plan,
     plan_folder,
 )
+from lakewright.connectors.state import Origin
 from lakewright.core import secrets
 from lakewright.core.errors import PlanRefused, UsageError, missing_extra
 from lakewright.core.progress import Progress, silent
@@ -28,6 +29,7 @@ from lakewright.engine.schedule import run_locally
 from lakewright.operators.python import Python
 from lakewright.operators.tool import UseTool
 from lakewright.plan.checker import check_plan, promises
+from lakewright.plan.origin import origin_of
 from lakewright.plan.placement import place_queries
 from lakewright.plan.plan import Plan, Value, run_params
 from lakewright.sandbox.launch import obstacle
@@ -50,6 +52,7 @@ class Running:
     model: ModelLike = None
     scope: Scope = field(default_factory=Scope)
     resumes: Record | None = None
+    origin: Origin | None = None  # by default, that of the plan's file
 
 
 def run(
@@ -171,6 +174,7 @@ def shared_run(
         tools=plan.tools,
         allow_unconfined=how.allow_unconfined,
         chat=partial(open_chat, how.model or plan.model, settings, record, how.progress),
+        origin=how.origin or origin_of(plan, settings),
     )
 
 

@@ -169,7 +169,7 @@ class Session:
         run = Run(str(record.run_id), "notebook", self.folder, settings, progress=self._progress)
         frames = read_frames(self.sources, text, run, scratch, record.warnings)
         kernel, start = Kernel(self._sandbox, scratch), first_state(frames, scratch)
-        briefing = Briefing(settings.share)
+        briefing = Briefing.of(settings)
         return Notebook(frames, kernel, start, briefing, self._method, self._progress)
 
 

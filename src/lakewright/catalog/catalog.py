@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -19,7 +20,7 @@ from lakewright.core.progress import Event, Progress, silent
 from lakewright.core.rows import Rows
 from lakewright.core.settings import Settings
 
-_CACHE_VERSION = 1  # a cache of another version is simply rebuilt
+_CACHE_VERSION = 2  # a cache of another version is simply rebuilt
 
 
 class TableProfile(BaseModel):
@@ -74,7 +75,7 @@ class Catalog:
             table,
         ]
         name = digest(json.dumps(identity, sort_keys=True, default=str), 32)
-        path = self._settings.home("catalog") / f"{name}.json"
+        path = self._settings.home_path / "catalog" / f"{name}.json"
         if name in self._seen:
             return self._seen[name]
         fingerprint, limit = source.fingerprint(table), preview_rows(source)
@@ -82,7 +83,7 @@ class Catalog:
             return cached.profile
 
         self._progress(Event(f"profile {table}", "reading"))
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
             batches = read_first(source, table, limit) if limit else source.read(table)
             rows = Rows.write(Path(scratch) / "rows.arrow", batches)
             columns = profile_columns(rows) if rows.schema.names else []
@@ -97,9 +98,10 @@ class Catalog:
         if fingerprint is None:
             self._seen[name] = profile
         else:
-            disk.write_text(
-                path, _Cached(fingerprint=fingerprint, profile=profile).model_dump_json()
-            )
+            with suppress(OSError):  # in a read-only folder, there is no cache
+                self._settings.home("catalog")
+                entry = _Cached(fingerprint=fingerprint, profile=profile)
+                disk.write_text(path, entry.model_dump_json())
         self._progress(Event(f"profile {table}", f"{rows.count:,} rows", finished=True))
         return profile
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lakewright.connectors.protocol import Warn
 from lakewright.core.rows import Rows
+from lakewright.core.text import encoding_of
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup
@@ -65,18 +66,11 @@ def document_text(content: bytes) -> str:
             with zipfile.ZipFile(io.BytesIO(content)).open("word/document.xml") as part:
                 body = _soup(part.read(_LARGEST_PART), "xml")
             return "\n\n".join("".join(t.text for t in p("w:t")) for p in body("w:p"))
+        if re.match(rb"\s*<(!doctype html|html)", content[:200], re.I):
+            return _soup(content, "lxml").get_text("\n", strip=True)
+        return content.decode(encoding_of(content, "A document"))
     except Exception:  # a damaged file raises whatever its parser meets first
         return ""
-    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content[:4096]:
-        return ""
-    if re.match(rb"\s*<(!doctype html|html)", content[:200], re.I):
-        return _soup(content, "lxml").get_text("\n", strip=True)
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
 
 
 def _soup(markup: bytes, parser: str) -> BeautifulSoup:

@@ -126,6 +126,9 @@ def copy(
     mark_deleted: Annotated[
         bool, Option("--mark-deleted", help="In a merge, set _deleted where the source lost a row.")
     ] = False,
+    on_drift: Annotated[
+        str, Option(metavar="stop|widen", help="With widen, a column may become text.")
+    ] = "stop",
     full_refresh: Annotated[
         bool, Option("--full-refresh", help="Forget the cursor, and replace the table.")
     ] = False,
@@ -149,6 +152,7 @@ def copy(
             exclude=o.listed(exclude),
             schema=schema,
             mark_deleted=mark_deleted,
+            on_drift=on_drift,
             full_refresh=full_refresh,
             mode=mode,
             key=o.listed(key),

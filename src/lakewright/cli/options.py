@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from lakewright.core.disk import read_text
 from lakewright.core.errors import UsageError
+from lakewright.core.text import read_text
 
 if TYPE_CHECKING:
     from lakewright.cli.terminal import Terminal

@@ -19,9 +19,7 @@ Sources = Annotated[
 def ui(
     more_sources: o.MoreSources = None,
     source: Sources = None,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Beyond loopback, it needs a token.")
-    ] = "127.0.0.1",
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535, metavar="N")] = 8501,
     token: Annotated[
         str | None,
@@ -29,7 +27,7 @@ def ui(
             "--token",
             metavar="TOKEN",
             envvar="LAKEWRIGHT_UI_TOKEN",
-            help="What visitors must enter.",
+            help="What visitors must enter. By default, a new one is printed.",
         ),
     ] = None,
     model: o.Model = None,

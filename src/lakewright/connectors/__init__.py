@@ -21,7 +21,18 @@ from lakewright.core.rows import Batches, first_rows
 
 # The built-in kinds that are not file extensions.
 _SYSTEMS = {"folder", "git", "s3", "http", "https", "hf", "postgres", "postgresql", "mysql"}
-_SYSTEMS |= {"mariadb", "mongodb", "snowflake", "bigquery", "databricks", "redshift", "dlt"}
+_SYSTEMS |= {
+    "mariadb",
+    "mongodb",
+    "snowflake",
+    "bigquery",
+    "databricks",
+    "redshift",
+    "dlt",
+    "delta",
+}
+# Among other files, these are more often documents than tables.
+DOCUMENT_KINDS = ("html", "htm", "txt", "xml", "dat")
 
 
 def kinds() -> list[str]:

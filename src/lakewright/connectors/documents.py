@@ -16,6 +16,7 @@ from lakewright.connectors.protocol import Warn
 from lakewright.connectors.shapes import MAX_NESTING, Shape, build, by_field
 from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Batches, nothing
+from lakewright.core.types import NATIVE
 from lakewright.core.values import as_text
 
 Record = dict[str, Any]
@@ -63,7 +64,14 @@ def typed_batches(
 
 def _schema(shape: Shape) -> pa.Schema:
     mixed_ids = "_id" in shape.fields and "_id" in shape.fields["_id"].widened("_id")
-    fields = [(key, field.type) for key, field in shape.fields.items()]
+    fields = [
+        pa.field(
+            key,
+            field.type,
+            metadata={NATIVE: f"mongodb:{json.dumps(field.native)}"} if field.native else None,
+        )
+        for key, field in shape.fields.items()
+    ]
     return pa.schema(fields, {"_id": "mixed"} if mixed_ids else None)
 
 

@@ -44,6 +44,7 @@ class Since:
 
     column: str
     value: pa.Scalar
+    horizon: int | None = None  # rows written by this transaction or a later one are wanted too
 
 
 @runtime_checkable
@@ -143,6 +144,21 @@ class Selective(Protocol):
 
 
 @runtime_checkable
+class Counts(Protocol):
+    """A source that leaves out rows, as ``Since`` allows."""
+
+    def count_unread(self, table: str, since: Since) -> int: ...
+
+
+@runtime_checkable
+class Versioned(Protocol):
+    """A source that knows which transaction wrote each row."""
+
+    def horizon(self, table: str) -> int | None:
+        """The oldest transaction whose rows a read might not see yet."""
+
+
+@runtime_checkable
 class Divisible(Protocol):
     """A source whose table can be read in partitions, by separate processes."""
 
@@ -186,6 +202,14 @@ class Existing:
 
 
 @dataclass(frozen=True)
+class Design:
+    """What a person has laid down for a table, beyond its types."""
+
+    ruled: frozenset[str] = frozenset()  # columns with a default, a key, an index or a constraint
+    generated: frozenset[str] = frozenset()  # those that the database works out
+
+
+@dataclass(frozen=True)
 class Change:
     """Staged rows for one table, already in the names and types that it will have."""
 
@@ -198,6 +222,7 @@ class Change:
     key: Sequence[str] = field(default_factory=tuple)
     full: bool = False  # whether to read back and compare every value
     overwrite: bool = False
+    kept: Sequence[str] = ()  # columns that a replace keeps, though its rows lack them
 
 
 @runtime_checkable
@@ -223,6 +248,18 @@ class Destination(Protocol):
 
         Leaving the block without that call, or dying in it, leaves the destination as it was.
         """
+
+
+@runtime_checkable
+class KnowsIfEmpty(Protocol):
+    """A destination in which a table can lose its rows and keep its state."""
+
+    def is_empty(self, table: str) -> bool: ...
+
+
+@runtime_checkable
+class Designed(Protocol):
+    def design(self, table: str) -> Design: ...
 
 
 @runtime_checkable

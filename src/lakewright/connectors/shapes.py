@@ -17,8 +17,19 @@ from lakewright.core.values import as_text
 MAX_NESTING = 60  # Arrow's files hold 64 levels
 _NUMBERS = {int, float, Decimal}
 _MAX_FIELDS = 500  # an object with more keys is a lookup table, and is kept as JSON text
+
+
+class ObjectIdText(str):
+    """Text that was an ObjectId in MongoDB, and is to be one again there."""
+
+
+class UuidText(str):
+    """The same, of a UUID."""
+
+
+_NATIVE: dict[type, str] = {ObjectIdText: "objectId", UuidText: "uuid"}
 _SIMPLE = {
-    str: pa.string(),
+    **dict.fromkeys([str, *_NATIVE], pa.string()),
     bool: pa.bool_(),
     bytes: pa.binary(),
     datetime: pa.timestamp("us", "UTC"),
@@ -80,10 +91,19 @@ class Shape:
             else pa.string()
         )
 
+    @property
+    def native(self) -> Any:
+        """MongoDB's name for its type if that is not text, or the same of each field or item."""
+        if self.kinds == {list} and self.item:
+            return self.item.native
+        if pa.types.is_struct(self.type):
+            return {key: shape.native for key, shape in self.fields.items() if shape.native}
+        return _NATIVE.get(next(iter(self.kinds))) if len(self.kinds) == 1 else None
+
     def widened(self, path: str) -> Iterator[str]:
         """The fields that became text because no other type holds all their values."""
         if pa.types.is_string(self.type):
-            if self.kinds - {str}:
+            if self.kinds - {str, *_NATIVE}:
                 yield path
         elif self.item:
             yield from self.item.widened(f"{path}[]")

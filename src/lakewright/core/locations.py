@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel, ValidationError
 
@@ -27,6 +30,15 @@ COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
 
 @dataclass(frozen=True)
+class Expected:
+    """What a source's destination knows, for a format that has to guess at types. In lower case."""
+
+    text: frozenset[str] = frozenset()  # columns to keep as they are written
+    keys: frozenset[str] = frozenset()  # those in which 1.1 and 1.10 are two things
+    columns: Callable[[], list[str]] = list  # all that it has, as it spells them
+
+
+@dataclass(frozen=True)
 class Location:
     """A place, ready to open. Only ``text``, the way the user wrote it, is safe to show."""
 
@@ -37,6 +49,7 @@ class Location:
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     format: str = ""  # the option, which for a folder or a URL says how to read what is there
     limits: Limits = field(default_factory=Limits, repr=False)
+    expected: Callable[[], Expected] = field(default=Expected, repr=False, compare=False)
 
     @property
     def path(self) -> Path:
@@ -56,7 +69,7 @@ class Location:
             raise LakewrightError("bad_option", message) from None
 
     def __str__(self) -> str:
-        return secrets.redact(self.text)
+        return secrets.redact(self.text, is_location=True)
 
 
 def locate(
@@ -84,7 +97,7 @@ def locate(
         url, given, folder = connection.url, connection.options | given, settings.folder
         url = f"{url.rstrip('/')}/{inner}" if "/" in text else url
     try:
-        url, given = secrets.expand(url), _expand(given)
+        url, given = _as_url(secrets.expand(_as_url(url))), secrets.expand_options(given)
     except KeyError as unset:
         message = f"{text} needs the variable {unset.args[0]}. Set it in the environment."
         if not (lenient and _SCHEME.match(url)):
@@ -129,6 +142,7 @@ def stem_of(name: str) -> str:
 
 def is_remote(text: str) -> bool:
     """Whether a location is a server's URL, or a reference that may hold one."""
+    text = _as_url(text)
     return bool(
         secrets.REFERENCE.fullmatch(text)
         or text.startswith("git@")
@@ -138,7 +152,7 @@ def is_remote(text: str) -> bool:
 
 def is_relative_path(text: str) -> bool:
     named = text.startswith(("conn:", "${", "~", "git@"))
-    return not (_SCHEME.match(text) or named or os.path.isabs(text))
+    return not (_SCHEME.match(_as_url(text)) or named or os.path.isabs(text))
 
 
 def rebase(text: str, old: Path, new: Path) -> str:
@@ -151,12 +165,15 @@ def rebase(text: str, old: Path, new: Path) -> str:
     return moved + "/" * text.endswith("/")
 
 
-def _expand(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _expand(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand(item) for item in value]
-    return secrets.expand(value) if isinstance(value, str) else value
+def _as_url(text: str) -> str:
+    """The forms in which other programs' settings have a database: JDBC's, and libpq's pairs."""
+    if re.match(r"(?:host|dbname|service)=\S+(?:\s+\w+=.*)?$", text) and not Path(text).exists():
+        with suppress(ValueError):
+            pairs = dict(part.split("=", 1) for part in shlex.split(text))
+            return f"postgresql://?{urlencode(pairs, quote_via=quote, safe='${}')}"
+    return re.sub(
+        r"^jdbc:(?:(sqlite|duckdb):(?!//))?", lambda m: f"{m[1]}:///" if m[1] else "", text
+    )
 
 
 def _local_kind(written: str, path: Path, form: str) -> str:
@@ -166,13 +183,23 @@ def _local_kind(written: str, path: Path, form: str) -> str:
     many = path.is_dir() or written.endswith("/") or (is_pattern(written) and not path.exists())
     if extension == "zip" and not many:
         return "zip"
+    if form in ("", "delta") and (path / "_delta_log").is_dir():
+        return "delta"
     if many or form == "files" or not (form or extension or path.exists()):
         return "folder"
-    if form or extension != "db":
-        return "html" if form in ("text", "table") else form or extension
-    # Both databases go by ".db": the file's first bytes tell, and a new one is SQLite.
+    return "html" if form in ("text", "table") else form or kind_by_content(path, extension)
+
+
+def kind_by_content(path: Path, extension: str) -> str:
+    """Two databases go by ".db", and programs export web pages and delimited text as ".xls"."""
+    if extension not in ("db", "xls"):
+        return extension
+    start = b""
     if path.is_file():
         with path.open("rb") as file:
-            if file.read(12)[8:] == b"DUCK":
-                return "duckdb"
-    return "sqlite"
+            start = file.read(512)
+    if extension == "db":
+        return "duckdb" if start[8:12] == b"DUCK" else "sqlite"
+    if not start or start.startswith((b"\xd0\xcf", b"PK")):
+        return "xls"
+    return "html" if re.match(rb"[^\w<]*<", start) else "csv"

@@ -157,3 +157,51 @@ def is_reserved(name: str) -> bool:
     except (duckdb.Error, errors.SqlglotError):
         return True
     return len(list(tree.find_all(exp.Column))) != 2
+
+
+def computed_columns(sql: str) -> set[str]:
+    """In lower case, the columns that a query makes, or does more with than select."""
+    tree = parse_query(sql)
+    used = (c for c in tree.find_all(exp.Column) if not isinstance(c.parent, exp.Select))
+    made = (alias.alias for alias in tree.find_all(exp.Alias))
+    return {name.lower() for name in (*(column.name for column in used), *made)}
+
+
+def conditions(sql: str) -> list[str]:
+    """A query's WHERE clauses, in one spelling."""
+    return [
+        where.sql("duckdb", comments=False).strip()
+        for where in parse_query(sql).find_all(exp.Where)
+    ]
+
+
+def column_use(sql: str) -> tuple[set[str], bool]:
+    """The names that a query uses other than to leave them out, and whether it can move values
+    from a column that it does not name into another."""
+    try:
+        tree = sqlglot.parse_one(sql, "duckdb")
+    except errors.SqlglotError:  # another system's dialect
+        return set(re.findall(r"\w+", sql)), True
+    stars = list(tree.find_all(exp.Star))
+    left_out = {
+        id(node)
+        for star in stars
+        for item in star.args.get("except_") or ()
+        for node in item.walk()
+    }
+    names = {node.name for node in tree.find_all(exp.Identifier) if id(node) not in left_out}
+    for text in (node for node in tree.find_all(exp.Literal) if node.is_string):
+        if not isinstance(text.parent, exp.Predicate):  # it may name a field, as in doc['key']
+            names.update(re.findall(r"\w+", text.name))
+    relations = {node.alias_or_name.lower() for node in tree.find_all(exp.Table, exp.Subquery)}
+    holders = (
+        star.parent.parent if isinstance(star.parent, exp.Column) else star.parent for star in stars
+    )
+    mixes = [
+        any(not isinstance(holder, exp.Select | exp.Count) for holder in holders),
+        any(c.name.lower() in relations and not c.table for c in tree.find_all(exp.Column)),
+        any(alias.columns for alias in tree.find_all(exp.TableAlias)),
+        bool(stars and tree.find(exp.SetOperation)),
+        bool(tree.find(exp.Columns, exp.Pivot, exp.PositionalColumn)),
+    ]
+    return names, any(mixes)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import pyarrow as pa
 
 from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import Inexact, convert, type_name, wider
+from lakewright.core.types import Inexact, convert, type_name, wider, with_native
 
 
 def match_names(names: Sequence[str], existing: Sequence[str]) -> list[str]:
@@ -30,6 +31,29 @@ def misfit(rows: Rows, column: str, kind: pa.DataType) -> str | None:
         except Inexact as error:
             return str(error)
     return None
+
+
+def first_misfit(rows: Rows, column: str, kind: pa.DataType) -> tuple[int, str] | None:
+    """The number and the value of the first row that ``kind`` cannot hold. Text that is no such
+    value at all comes before text that is only spelt another way."""
+    is_text = rows.schema.field(column).type == pa.string()
+    for attempt in (pa.Array.cast, convert) if is_text else (convert,):
+        before = 0
+        for batch in rows.batches():
+            values = batch[column]
+            at = bisect_left(range(len(values)), True, key=partial(_fails, attempt, values, kind))
+            if at < len(values):
+                return before + at + 1, convert(values[at : at + 1], pa.string())[0].as_py() or ""
+            before += len(batch)
+    return None
+
+
+def _fails(attempt: Callable[..., object], values: pa.Array, kind: pa.DataType, last: int) -> bool:
+    try:
+        attempt(values[: last + 1], kind)
+    except (Inexact, pa.ArrowException):
+        return True
+    return False
 
 
 def has_values(rows: Rows, column: str) -> bool:
@@ -63,6 +87,18 @@ def reshaped(rows: Rows, names: Sequence[str], schema: pa.Schema) -> Batches:
         yield pa.record_batch(columns, schema)
 
 
+def text_columns(tables: Sequence[Rows]) -> frozenset[str]:
+    """In lower case, the columns that only text can hold once these tables are stacked."""
+    parts: dict[str, list[tuple[Rows, str]]] = {}
+    for rows in tables:
+        for name in rows.schema.names:
+            parts.setdefault(name.lower(), []).append((rows, name))
+    filled = {n: [c for c in columns if has_values(*c)] for n, columns in parts.items()}
+    return frozenset(
+        n for n, found in filled.items() if found and common_type(found) == pa.string()
+    )
+
+
 def stacked(tables: Sequence[Rows], warn: Callable[[str, str], None]) -> Batches:
     """One table after another, with columns matched by name and widened where they differ."""
     parts: dict[str, list[tuple[Rows, str]]] = {}
@@ -71,7 +107,10 @@ def stacked(tables: Sequence[Rows], warn: Callable[[str, str], None]) -> Batches
         spellings.append(match_names(rows.schema.names, list(parts)))
         for own, name in zip(rows.schema.names, spellings[-1], strict=True):
             parts.setdefault(name, []).append((rows, own))
-    schema = pa.schema([(name, common_type(columns)) for name, columns in parts.items()])
+    schema = pa.schema(
+        with_native(pa.field(name, common_type(columns)), columns[0][0].schema.field(columns[0][1]))
+        for name, columns in parts.items()
+    )
     for field in schema:
         if len({rows.schema.field(own).type for rows, own in parts[field.name]}) > 1:
             warn(

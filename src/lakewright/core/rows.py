@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from lakewright.core.disk import link_or_copy
 from lakewright.core.names import distinct
-from lakewright.core.types import canonical
+from lakewright.core.types import canonical, with_native
 
 BATCH_ROWS = 65_536
 
@@ -80,7 +80,8 @@ class Rows:
             for batch in batches:
                 if schema is None:
                     types = [canonical(field.type) for field in batch.schema]
-                    schema = pa.schema(zip(distinct(batch.schema.names), types, strict=True))
+                    fields = map(pa.field, distinct(batch.schema.names), types)
+                    schema = pa.schema(map(with_native, fields, batch.schema))
                     writer = stack.enter_context(pa.ipc.new_file(str(path), schema))
                 columns = [c.cast(t) for c, t in zip(batch.columns, types, strict=True)]
                 if batch.num_rows:

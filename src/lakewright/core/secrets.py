@@ -8,16 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+from lakewright.core import credentials
+from lakewright.core.credentials import REFERENCE as REFERENCE
 
-# The password runs to the last "@", since people paste passwords without escaping them.
-_URL_PASSWORD = re.compile(
-    r"(?P<head>\b[a-zA-Z][a-zA-Z0-9+]*://[^\s:/@]*:)(?P<secret>\S+)(?P<tail>@[^\s@]*)"
-)
-_URL_PARAMETER = re.compile(
-    r"(?P<head>[?&](?:password|passwd|pwd|(?:access_)?token|secret|api_?key|sig|signature)=)(?P<secret>[^\s&]+)",
-    re.I,
-)
 _WORDED = re.compile(
     r"(?P<head>(?<![\w?&${])(?:password|passwd|passphrase|pwd|pw|PGPASSWORD)"
     r"(?P<link>\s+(?:for|of|to)\s+(?:\S+\s+){1,4}?is\s+|\s+is:?\s+|\s*[=:]\s*|\s+))"
@@ -34,11 +27,7 @@ _PREDICATES = {"null", "not", "empty", "blank", "missing", "set", "a", "an", "th
 _PREDICATES |= {"longer", "shorter", "wrong", "correct", "expired", "required", "stored"}
 _SHORTEST_REDACTED = 4  # shorter values would blank out parts of ordinary words
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|cred|auth|url|uri|dsn", re.I)
-
-_SECRET_OPTION = re.compile(
-    r"authorization|cookie|(?:.*[-_])?(?:password|passphrase|secret|token|(?:api|secret|private)[-_]?key)",
-    re.I,
-)
+_HIDDEN = "***"
 
 _typed: dict[str, str] = {}  # passwords typed into this process, by reference name
 _hidden: dict[str, str] = {}  # value -> reference, for every secret that was in use
@@ -53,36 +42,59 @@ def unset_references(text: str) -> list[str]:
 
 
 def expand(text: str) -> str:
-    """Fill in references. In a URL's user or password, the value is percent-encoded."""
-    login = re.match(r"[a-zA-Z][a-zA-Z0-9+]*://[^/]*@", text)
+    """Fill in a location's references, and note its secrets so that ``redact`` knows them. In a
+    URL's login and query, values are percent-encoded."""
+    found = credentials.spans(text, is_location=True)
+    for span in reversed(found):
+        value = text[span.start : span.end]
+        if not REFERENCE.search(value):
+            _hide(_HIDDEN, unquote(value))
+    login = re.match(r"[a-zA-Z][a-zA-Z0-9+:]*://[^/]*@", text)
 
     def fill(match: re.Match[str]) -> str:
-        value = lookup(match[1])
-        if value is None:
-            raise KeyError(match[1])
-        in_password = bool(login and match.end() <= login.end() and text[match.start() - 1] == ":")
-        if in_password or _SECRET_NAME.search(match[1]):
-            _hide(match[1], value)
         in_login = login is not None and match.end() <= login.end()
         in_query = "://" in text and "?" in text[: match.start()]
+        is_secret = any(span.start <= match.start() < span.end for span in found)
+        value = _value(match[1], is_secret)
         return quote(value, safe="") if in_login or in_query else value
 
-    return REFERENCE.sub(fill, text)
+    filled = REFERENCE.sub(fill, text)
+    for span in reversed(credentials.spans(filled, is_location=True)):
+        head, value = filled[: span.start], filled[span.start : span.end]
+        if filled[span.end : span.end + 1] == "@" and head.endswith(":"):
+            start, _, user = head[:-1].rpartition("://")
+            escaped = ":".join(quote(part, safe="%") for part in (user, value))
+            filled = f"{start}://{escaped}{filled[span.end :]}"
+    return filled
 
 
-def redact(text: str) -> str:
-    """Take every known secret, and any password in a URL, out of text that will be shown."""
+def expand_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    def secret(name: str, value: str) -> str:
+        if not REFERENCE.search(value):
+            _hide(_HIDDEN, value)
+        return REFERENCE.sub(lambda match: _value(match[1], True), value)
+
+    return _each_text(options, secret, expand)
+
+
+def redact(text: str, is_location: bool = False) -> str:
+    """Take every known secret, and whatever stands where one would, out of text that will be shown."""
     for value in sorted(_hidden, key=len, reverse=True):
-        text = re.sub(rf"(?<![\w{{]){re.escape(value)}(?![\w}}])", _hidden[value], text)
-    for pattern in (_URL_PASSWORD, _URL_PARAMETER):
-        text = pattern.sub(lambda match: _replace(match, "***"), text)
-    return text
+        if value in text:
+            text = re.sub(rf"(?<![\w{{]){re.escape(value)}(?![\w}}])", _hidden[value], text)
+    return _each_spelt(text, is_location, lambda name, value: _HIDDEN)
+
+
+def without(location: str) -> str:
+    """What stays the same of a location when its secrets change."""
+    for span in reversed(credentials.spans(location, is_location=True)):
+        location = location[: span.start] + location[span.end :]
+    return location
 
 
 def has_password(location: str) -> bool:
-    """Whether a location spells a password out."""
-    found = [*_URL_PASSWORD.finditer(location), *_URL_PARAMETER.finditer(location)]
-    return any(not REFERENCE.fullmatch(match["secret"]) for match in found)
+    """Whether a location spells a secret out."""
+    return _each_spelt(location, True, lambda name, value: "") != location
 
 
 def lift(text: str) -> str:
@@ -95,7 +107,9 @@ def lift(text: str) -> str:
             return match[0]
         return str(match["head"]) + _keep(value, "db")
 
-    text = _TOKEN.sub(lambda match: match["head"] + keep_token(match["secret"]), lift_url(text))
+    text = _TOKEN.sub(
+        lambda match: match["head"] + keep_token(match["secret"]), _lifted(text, False)
+    )
     return _WORDED.sub(in_words, text)
 
 
@@ -103,43 +117,91 @@ def keep_token(value: str) -> str:
     return _keep(value, "api", "TOKEN")
 
 
-def lift_url(text: str) -> str:
-    """The same, for passwords inside URLs only."""
+def lift_url(location: str) -> str:
+    """The same, for one location."""
+    return _lifted(location, True)
 
-    def in_url(match: re.Match[str]) -> str:
-        if REFERENCE.fullmatch(match["secret"]):
-            return match[0]
-        database = re.search(r"/(\w+)", match.groupdict().get("tail") or "")
-        return _replace(match, _keep(unquote(match["secret"]), database[1] if database else "db"))
 
-    return _URL_PARAMETER.sub(in_url, _URL_PASSWORD.sub(in_url, text))
+def _lifted(text: str, is_location: bool) -> str:
+    def keep(name: str, value: str) -> str:
+        if "password" not in name.lower():
+            return _keep(unquote(value), "api", re.sub(r"\W+", "_", name.upper()))
+        database = re.match(r"@[^/\s]*/(\w+)", text.partition(value)[2])
+        return _keep(unquote(value), database[1] if database else "db")
+
+    return _each_spelt(text, is_location, keep)
 
 
 def lift_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """The same, for options such as ``token``."""
-    return _each_secret(options, lambda value: _keep(value, "connection", "SECRET"), lift_url)
+    return _each_option(options, lambda value: _keep(value, "connection", "SECRET"), lift_url)
 
 
 def redact_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    return _each_secret(options, lambda value: "***", redact)
+    return _each_option(options, lambda value: _HIDDEN, lambda text: redact(text, True))
 
 
 def has_secret_option(options: Mapping[str, Any]) -> bool:
-    spelt = _each_secret(options, lambda value: "", lambda text: "" if has_password(text) else text)
+    spelt = _each_option(options, lambda value: "", lambda text: "" if has_password(text) else text)
     return spelt != options
 
 
-def _each_secret(
+def _is_spelt(value: str) -> bool:
+    """Whether a secret is written out, and not a reference such as `Bearer ${TOKEN}`."""
+    if not REFERENCE.search(value):
+        return value != _HIDDEN
+    return not credentials.is_plain(REFERENCE.sub("", value).strip(" :="))
+
+
+def _each_spelt(text: str, is_location: bool, change: Callable[[str, str], str]) -> str:
+    pieces, end = [], 0
+    for span in credentials.spans(text, is_location):
+        if _is_spelt(value := text[span.start : span.end]):
+            pieces += [text[end : span.start], change(span.name, value)]
+            end = span.end
+    return "".join([*pieces, text[end:]])
+
+
+def _each_option(
     options: Mapping[str, Any], secret: Callable[[str], str], other: Callable[[str], str]
 ) -> dict[str, Any]:
-    changed = dict(options)
-    for key, value in options.items():
+    return _each_text(
+        options, lambda name, value: secret(value) if _is_spelt(value) else value, other
+    )
+
+
+def _each_text(
+    options: Mapping[str, Any], secret: Callable[[str, str], str], other: Callable[[str], str]
+) -> dict[str, Any]:
+    def changed(name: str, value: Any) -> Any:
         if isinstance(value, Mapping):
-            changed[key] = _each_secret(value, secret, other)
-        elif isinstance(value, str):
-            spelt_out = _SECRET_OPTION.fullmatch(str(key)) and not REFERENCE.search(value)
-            changed[key] = secret(value) if spelt_out else other(value)
-    return changed
+            return {key: changed(str(key), item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [changed(name, item) for item in value]
+        if not isinstance(value, str):
+            return value
+        is_place = name == "credentials" and (
+            "://" in value or os.path.splitext(value)[1] == ".duckdb"
+        )
+        if name == "text" or is_place or not _counts_as_secret(name, value):
+            return other(value)
+        return secret(name, value)
+
+    return {key: changed(str(key), value) for key, value in options.items()}
+
+
+def _counts_as_secret(name: str, value: str) -> bool:
+    filled = REFERENCE.sub(lambda match: lookup(match[1]) or "", value)
+    return credentials.is_secret(name, filled)
+
+
+def _value(name: str, is_secret: bool) -> str:
+    value = lookup(name)
+    if value is None:
+        raise KeyError(name)
+    if is_secret or _SECRET_NAME.search(name):
+        _hide(f"${{{name}}}", value)
+    return value
 
 
 def _keep(value: str, label: str, kind: str = "PASSWORD") -> str:
@@ -150,7 +212,7 @@ def _keep(value: str, label: str, kind: str = "PASSWORD") -> str:
         count += 1
         name = f"{stem}_{count}"
     _typed[name] = value
-    _hide(name, value)
+    _hide(f"${{{name}}}", value)
     return f"${{{name}}}"
 
 
@@ -170,12 +232,6 @@ def _odd(word: str) -> bool:
     return not re.fullmatch(r"[A-Za-z]?[a-z_]+|[A-Z_]+", word)
 
 
-def _replace(match: re.Match[str], replacement: str) -> str:
-    if REFERENCE.fullmatch(match["secret"]):
-        return match[0]
-    return match["head"] + replacement + (match.groupdict().get("tail") or "")
-
-
-def _hide(name: str, value: str) -> None:
+def _hide(shown_as: str, value: str) -> None:
     if len(value) >= _SHORTEST_REDACTED:
-        _hidden[value] = _hidden[quote(value, safe="")] = f"${{{name}}}"
+        _hidden[value] = _hidden[quote(value, safe="")] = shown_as

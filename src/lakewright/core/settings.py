@@ -117,6 +117,7 @@ class Settings(Strict):
     vector_model: str | None = None  # what made the vectors in pgvector columns
     web_search: SearchEngine | None = None
     share: Literal["samples", "schema"] = "samples"  # with schema, --share cannot loosen it
+    shared_columns: list[str] = []  # those whose names suggest credentials, and that hold none
     embeddings: bool = True
     connections: dict[str, Connection] = {}
     env: dict[str, Environment] = {}

@@ -9,6 +9,8 @@ from pyarrow import types as t
 from lakewright.core.values import as_text, iso_text, to_python
 
 MAX_DIGITS = 38
+# Field metadata: the source's own type for values that travel as text, such as "postgres:uuid".
+NATIVE = b"lakewright.native"
 
 
 class Inexact(ValueError):
@@ -96,6 +98,26 @@ def wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         fields |= {field.name: wider(fields.get(field.name, field.type), field.type) for field in b}
         return pa.struct(fields)
     return pa.string()
+
+
+def becomes_text(old: pa.DataType, new: pa.DataType) -> bool:
+    """Whether a type, or one inside it, is text in ``new`` and was not in ``old``."""
+    if t.is_list(old) and t.is_list(new):
+        return becomes_text(old.value_type, new.value_type)
+    if t.is_struct(old) and t.is_struct(new):
+        return any(becomes_text(field.type, new.field(field.name).type) for field in old)
+    return t.is_string(new) and not t.is_string(old)
+
+
+def native_type(field: pa.Field, system: str) -> str | None:
+    owner, _, name = (field.metadata or {}).get(NATIVE, b"").decode().partition(":")
+    return name if owner == system else None
+
+
+def with_native(field: pa.Field, model: pa.Field) -> pa.Field:
+    """``field``, with the native type of ``model`` if that has one."""
+    native = (model.metadata or {}).get(NATIVE)
+    return field.with_metadata({NATIVE: native}) if native and field.type == model.type else field
 
 
 def convert(column: pa.Array, kind: pa.DataType) -> pa.Array:

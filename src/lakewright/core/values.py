@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -73,6 +74,10 @@ def as_text(value: Any) -> str:
         return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
     if isinstance(value, bytes):
         return "\\x" + value.hex()
+    if isinstance(value, timedelta):
+        hours, rest = divmod(abs(value), timedelta(hours=1))
+        sign = "-" if value < timedelta() else ""
+        return f"{sign}{hours}:{str(rest).partition(':')[2]}"
     if isinstance(value, pa.MonthDayNano):
         return (
             f"P{value.months}M{value.days}DT{Decimal(value.nanoseconds).scaleb(-9).normalize():f}S"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import shutil
 import threading
 import time
@@ -16,6 +15,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
 
+from lakewright.connectors.state import Origin
 from lakewright.core import disk
 from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError, Notice
@@ -23,7 +23,7 @@ from lakewright.core.locations import Location, locate
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress, silent
 from lakewright.core.rows import Rows, nothing, output_file, rows_at
-from lakewright.core.secrets import redact
+from lakewright.core.secrets import redact, without
 from lakewright.core.settings import Settings
 from lakewright.engine import pushdown
 from lakewright.engine.resident import Resident
@@ -33,7 +33,16 @@ from lakewright.operators import many
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.sql import Sql
-from lakewright.operators.step import Context, CursorMove, Division, Member, Place, Staged, Step
+from lakewright.operators.step import (
+    Context,
+    CursorMove,
+    Division,
+    Member,
+    Place,
+    Staged,
+    Step,
+    Target,
+)
 from lakewright.plan.plan import Value
 from lakewright.plan.policy import require_writable
 from lakewright.plan.review import places
@@ -63,6 +72,7 @@ class Run:
     tools: Mapping[str, str] = field(default_factory=dict)
     allow_unconfined: bool = False
     chat: Callable[[], Chat] | None = None  # by default, with the model that the settings name
+    origin: Origin | None = None
 
     def open_chat(self) -> Chat:
         if self.chat:
@@ -81,6 +91,8 @@ class Role(BaseModel):
     staying: list[str] = []  # those that queries read inside their database
     database: Place | None = None  # where its query runs
     keeper: Load | None = None  # the load that holds its cursor
+    target: Target | None = None
+    filters: list[str] | None = None  # the conditions that a cursor's rows meet before their load
     afresh: list[str] = []  # the tables of a full refresh
     parts: int = 0  # how many partitions it runs on
 
@@ -91,14 +103,18 @@ class Job:
     role: Role = field(default_factory=Role)
     part: int | None = None
 
+    @property
+    def takes_params(self) -> bool:
+        return bool(self.role.filters) or not isinstance(self.step, Extract | Load)
+
     def digest(self, run: Run) -> str:
         """Of all that decides its result, but for the data."""
         step, used = self.step, [*places(self.step), *filter(None, [self.role.database])]
         facts = [
             step.model_dump(mode="json", exclude={"description", "retries", "resources"}),
             self.role.model_dump(mode="json"),
-            [re.sub(r":[^:/@]*@", "@", run.locate(place).url) for place in used],
-            None if isinstance(step, Extract | Load) else run.params,
+            [without(run.locate(place).url) for place in used],
+            run.params if self.takes_params else None,
             run.tools.get(getattr(step, "tool", "")),
         ]
         return digest(json.dumps(facts, sort_keys=True), 32)
@@ -155,6 +171,9 @@ def reporting(job: Job, run: Run, folder: Path) -> Iterator[tuple[Report, Contex
         output_needed=role.output_needed,
         needed=role.needed,
         keeper=role.keeper,
+        target=role.target,
+        filters=role.filters,
+        origin=run.origin,
         afresh=role.afresh,
         part=job.part,
         advance=lambda count: run.progress(Event(label, f"{count:,} rows")),

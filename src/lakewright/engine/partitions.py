@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+
+import pyarrow as pa
 
 from lakewright.connectors import open_source, pick_table
 from lakewright.connectors.protocol import Divisible, SharesSnapshot
 from lakewright.core import disk
 from lakewright.core.errors import LakewrightError
-from lakewright.core.reshape import stacked
+from lakewright.core.reshape import has_values, stacked, text_columns
 from lakewright.core.rows import Rows
+from lakewright.core.types import type_name
 from lakewright.engine.job import DIVISION, ROWS, Job, Report, Run, reporting
-from lakewright.operators import incremental
+from lakewright.operators import cursor_window
 from lakewright.operators.deletions import keys_beside
 from lakewright.operators.extract import Extract
 from lakewright.operators.step import CursorMove, Division, Place
@@ -55,6 +57,7 @@ def gather(job: Job, run: Run, parts: Sequence[Path], folder: Path) -> Report:
             release(*reports[0].snapshot, run)
         tables = [Rows.open(path / ROWS) for path in folders]
         filled = [t for t in tables if t.count] or [max(tables, key=lambda t: len(t.schema))]
+        _require_one_spelling(filled)
         rows = context.keep(stacked(filled, context.warn))
         if keys_beside(tables[0]).exists():
             Rows.open(keys_beside(tables[0])).at(keys_beside(rows))
@@ -69,6 +72,23 @@ def gather(job: Job, run: Run, parts: Sequence[Path], folder: Path) -> Report:
     return report
 
 
+def _require_one_spelling(parts: Sequence[Rows]) -> None:
+    """A number that one partition has read cannot be given back the spelling that it had."""
+    text = text_columns(parts)
+    for rows in parts:
+        for field in rows.schema:
+            if (
+                field.name.lower() in text
+                and field.type != pa.string()
+                and has_values(rows, field.name)
+            ):
+                raise LakewrightError(
+                    "type_mismatch",
+                    f"'{field.name}' is text in one partition and {type_name(field.type)} in another. "
+                    "List it under the extract's option `text`, or remove `partitions`.",
+                )
+
+
 def release(place: Place, snapshot: str, run: Run) -> None:
     with suppress(LakewrightError):  # it lapses by itself
         source = open_source(run.locate(place))
@@ -80,10 +100,5 @@ def _furthest(moves: Sequence[CursorMove]) -> CursorMove:
     before = moves[0].before
     if any(move.before != before for move in moves):
         raise LakewrightError("concurrent_load", "Another run moved the cursor. Run it again.")
-    moved = [move.after for move in moves if move.after and not move.is_idle]
-    if not moved:
-        return CursorMove(before=before, after=before)
-    last = max(moved, key=incremental.position)
-    level = (c for c in moved if incremental.position(c) == incremental.position(last))
-    rows = sum((Counter(cursor.rows_at_value) for cursor in level), Counter[str]())
-    return CursorMove(before=before, after=last.model_copy(update={"rows_at_value": rows}))
+    moved = [move.after for move in moves if move.after]
+    return CursorMove(before=before, after=cursor_window.combined(moved) if moved else None)

@@ -86,7 +86,7 @@ def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
                 outcome.published += [
                     Published(
                         step=step,
-                        destination=redact(staged.place.location),
+                        destination=redact(staged.place.location, is_location=True),
                         table=staged.place.table,
                         row_count=staged.row_count,
                     )
@@ -116,4 +116,5 @@ def _change(run: Run, staged: Staged, folder: Path) -> Change:
         staged.key,
         full=run.verify == "full",
         overwrite=run.overwrite,
+        kept=staged.kept,
     )

@@ -6,15 +6,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lakewright.core.errors import UsageError, suggest
+from lakewright.core.locations import locate
+from lakewright.core.readonly import computed_columns, conditions
 from lakewright.core.rows import step_of
 from lakewright.core.settings import Settings
 from lakewright.engine.job import Job, Role
 from lakewright.operators.check import Check
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
-from lakewright.operators.step import Step
+from lakewright.operators.step import Step, Target
 from lakewright.plan.placement import place_queries
 from lakewright.plan.plan import Plan
+
+_TYPED_SOURCES = (
+    "parquet",
+    "sqlite",
+    "sqlite3",
+    "duckdb",
+    "postgres",
+    "postgresql",
+    "mysql",
+    "mariadb",
+    "mongodb",
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,8 @@ def jobs_of(plan: Plan, settings: Settings, scope: Scope) -> dict[str, Job]:
             staying=_outputs(step, there),
             database=database.get(step.id),
             keeper=keeper,
+            target=target_of(plan, step, settings),
+            filters=_filters(plan, step) if keeper else None,
             afresh=afresh.get((keeper or step).id, []),
             parts=jobs[step.inputs[0]].role.parts
             if is_following
@@ -63,6 +79,28 @@ def _keeper(plan: Plan, step: Step) -> Load | None:
     if isinstance(step, Extract) and step.has_cursor:
         return plan.loads_reached(step.id)[0]
     return None
+
+
+def target_of(plan: Plan, step: Step, settings: Settings) -> Target | None:
+    """The one load that a file's or an API's rows reach, by steps whose effect on a column is known."""
+    loads = plan.loads_reached(step.id)
+    if not isinstance(step, Extract) or step.is_many or len(loads) != 1:
+        return None
+    (load,), between = loads, [one for one in plan.until_loads(step.id) if one not in loads]
+    if not all(one.op in ("sql", "filter", "check") for one in between):
+        return None
+    source = locate(step.source, plan.folder, settings, step.options, lenient=True)
+    if source.kind in _TYPED_SOURCES or (
+        load.mode == "replace" and (between or "http" not in source.kind)
+    ):
+        return None
+    computed = {name for one in between for sql in one.queries() for name in computed_columns(sql)}
+    return Target(place=load.place, mode=load.mode, key=load.key, computed=sorted(computed))
+
+
+def _filters(plan: Plan, step: Step) -> list[str]:
+    steps = (one for one in plan.until_loads(step.id) if not isinstance(one, Check))
+    return sorted(where for one in steps for sql in one.queries() for where in conditions(sql))
 
 
 def _selected(plan: Plan, select: Sequence[str]) -> list[Step]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from kfp import compiler, dsl
 
+from lakewright.connectors.state import Origin
 from lakewright.core.locations import connection_name
 from lakewright.core.names import identifier, unused
 from lakewright.core.settings import Settings
@@ -20,9 +21,9 @@ from lakewright.export import kubeflow_fit as fit
 from lakewright.export.kubeflow_component import component, equip, provide, task_name, valid_name
 from lakewright.export.kubeflow_task import TASK_VERSION, Phase, Task, as_text
 from lakewright.models import model_name
-from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.step import Place, Step
+from lakewright.plan.origin import origin_of
 from lakewright.plan.plan import Plan, dump_step
 from lakewright.plan.review import places
 
@@ -60,11 +61,13 @@ def compile_plan(
     own = parameter_names(plan)
     defaults: dict[str, str | bool] = {own[name]: as_text(v) for name, v in plan.params.items()}
     # `params` is JSON text, since Kubeflow would make a dict's large integers floats.
-    defaults |= {"folder": settings.kubeflow.mount or str(plan.folder), "params": "{}"}
+    defaults |= {"folder": fit.usual_folder(plan, settings), "params": "{}"}
     defaults |= {"overwrite": False}
+    origin = origin_of(plan, settings)
     usual = Task(
         version=TASK_VERSION,
         plan_name=plan.name,
+        origin=origin and Origin(repository=origin.repository, sources=origin.sources),
         limits=settings.limits,
         verify=verify,
         allow_unconfined=allow_unconfined,
@@ -81,7 +84,10 @@ def compile_plan(
         out = Path(scratch) / "pipeline.yaml"
         built = dsl.pipeline(pipeline, name=pipeline_name(plan), description=plan.description)
         compiler.Compiler().compile(built, str(out))
-        return out.read_text(encoding="utf-8")
+        # Before 2.15 a cluster rejects this field, even where it says only what is usual.
+        return re.sub(
+            r"(?m)^ +optional: false\n(?= +secretName:)", "", out.read_text(encoding="utf-8")
+        )
 
 
 @dataclass
@@ -130,9 +136,10 @@ class _Graph:
         step, role, plan = job.step, job.role, self.plan
         used = [*places(step), *filter(None, [role.database])]
         used += places(role.keeper) if role.keeper else []
+        used += [role.target.place] if role.target else []
         if phase == "gather":  # it releases the extract's snapshot
             used = self._root(job).reads()
-        takes_params = phase != "gather" and not isinstance(step, Extract | Load)
+        takes_params = phase != "gather" and job.takes_params
         task = self.usual.model_copy(
             update={
                 "step": dump_step(step),

@@ -26,6 +26,10 @@ from lakewright.engine.record import Record
 from lakewright.export.kubeflow import PUBLISH
 from lakewright.export.kubeflow_component import task_name
 
+_NEEDS = {  # by what a compiled pipeline holds
+    r"^ +optional: true$": ((2, 15), "the optional keys of the Secret. Upgrade it"),
+    r"^ +parameterIterator:$": ((2, 14), "`partitions`. Upgrade it, or remove them"),
+}
 _PATIENCE, _LONGEST_PAUSE, _MISSED_POLLS = 20, 10, 10
 _ENDED = {"SUCCEEDED": "succeeded", "FAILED": "failed", "SKIPPED": "skipped", "CANCELED": "skipped"}
 _DESCRIPTORS = r"@(?:yearly|annually|monthly|weekly|daily|midnight|hourly|every \w+)"
@@ -57,7 +61,7 @@ class Kubeflow:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._shown = secrets.redact(self.host)
         with self._explaining():
-            self._require_api()
+            self._version = self._api_version()
             self._client = kfp.Client(
                 self.host, namespace=cluster.namespace or "kubeflow", existing_token=token
             )
@@ -71,6 +75,7 @@ class Kubeflow:
         record: Record,
     ) -> Submission:
         client, namespace = self._client, self.cluster.namespace
+        self._require_version(pipeline.read_text(encoding="utf-8"))
         with self._explaining():
             experiment = client.create_experiment(self.cluster.experiment, namespace=namespace)
             pipeline_id = client.get_pipeline_id(name, namespace)
@@ -177,14 +182,27 @@ class Kubeflow:
                 if log.ok and (said := re.findall(r"^[\w.]*Error: (.+)", log.text, re.M)):
                     return str(said[-1])
         said = [part.error.message for part in (task, run) if part and part.error]
-        hint = [f"Its log has the cause: kubectl logs {pod}." for pod in pods]
-        return str([*filter(None, said), *hint, "Kubeflow gives no cause."][0])
+        # The API's `pod_name` is Argo's name for a node, which kubectl does not know.
+        hint = (
+            f"The log has the cause: kubectl logs -c main --tail 50 -l pipeline/runid={run.run_id}"
+        )
+        return str([*filter(None, said), hint][0])
 
     def _get(self, path: str) -> requests.Response:
         url = f"{self.host}/{path}"
         return requests.get(url, headers=self._headers, timeout=_PATIENCE, allow_redirects=False)
 
-    def _require_api(self) -> None:
+    def _require_version(self, pipeline: str) -> None:
+        """An older cluster would take the pipeline, and fail in the middle of the night."""
+        for sign, (least, what) in _NEEDS.items():
+            if self._version and self._version < least and re.search(sign, pipeline, re.M):
+                has, needs = (".".join(map(str, version)) for version in (self._version, least))
+                message = (
+                    f"{self._shown} is Kubeflow Pipelines {has}, and {needs} is needed for {what}."
+                )
+                raise LakewrightError("old_cluster", message)
+
+    def _api_version(self) -> tuple[int, ...]:
         """kfp's own first call has no time limit, and reports a login page as a parsing error."""
         reply = self._get("apis/v2beta1/healthz")
         if reply.is_redirect or reply.status_code in (401, 403):
@@ -195,6 +213,8 @@ class Kubeflow:
                 f"{self._shown} answers, but not as Kubeflow Pipelines 2 (HTTP {reply.status_code}). "
                 "Behind Kubeflow's gateway, the host ends in /pipeline.",
             )
+        found = re.search(r'"tag_name":\s*"v?(\d+)\.(\d+)', reply.text)
+        return tuple(map(int, found.groups())) if found else ()
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

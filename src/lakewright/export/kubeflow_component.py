@@ -30,7 +30,14 @@ def {name}(run_id: str, folder: str, params: str, overwrite: bool, {more}output:
 _METRICS = """    for name, value in found.items():
         metrics.log_metric(name, value)
 """
-_AWS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL")
+_AWS: tuple[str, ...] = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_AWS += ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL")
+_WAREHOUSE_LOGINS = {  # dlt's own variables
+    "snowflake": "HOST DATABASE USERNAME PASSWORD PRIVATE_KEY PRIVATE_KEY_PASSPHRASE WAREHOUSE ROLE",
+    "redshift": "HOST PORT DATABASE USERNAME PASSWORD",
+    "bigquery": "PROJECT_ID CLIENT_EMAIL PRIVATE_KEY",
+    "databricks": "SERVER_HOSTNAME HTTP_PATH ACCESS_TOKEN CLIENT_ID CLIENT_SECRET",
+}
 # What a system reads from the environment by itself. A cluster may give it in other ways.
 _USUAL = {
     **{name: (f"{name.upper().replace('-', '_')}_API_KEY",) for name in PROVIDERS},
@@ -39,6 +46,10 @@ _USUAL = {
     "vllm": ("VLLM_BASE_URL", "VLLM_API_KEY"),
     "huggingface": ("HF_TOKEN",),
     "cohere": ("CO_API_KEY",),
+    **{
+        system: tuple(f"DESTINATION__{system.upper()}__CREDENTIALS__{key}" for key in keys.split())
+        for system, keys in _WAREHOUSE_LOGINS.items()
+    },
     "s3": _AWS,
     "bedrock": _AWS,
     "hf": ("HF_TOKEN",),

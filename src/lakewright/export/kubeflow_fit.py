@@ -20,6 +20,13 @@ def obstacles(plan: Plan, settings: Settings) -> list[Notice]:
     return list(dict.fromkeys([*_local_paths(plan, settings), *_embedded_model(plan, settings)]))
 
 
+def usual_folder(plan: Plan, settings: Settings) -> str:
+    """Where relative paths start. The author's own folder is named only in a pipeline that cannot
+    leave this machine."""
+    is_bound_here = any(_local_paths(plan, settings))
+    return settings.kubeflow.mount or (str(plan.folder) if is_bound_here else ".")
+
+
 def missing_image(settings: Settings) -> list[Notice]:
     message = "A cluster cannot pull the default image. Build the Dockerfile, push it, and name it with --image."
     return [] if settings.kubeflow.image else [Notice("no_image", None, message)]

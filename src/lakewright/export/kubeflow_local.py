@@ -34,7 +34,11 @@ def run_compiled(plan: Plan, jobs: Mapping[str, Job], run: Run, record: Record) 
     here = run.settings.model_copy(update={"kubeflow": Cluster()})
     text = compile_plan(plan, jobs, here, run.verify, run.allow_unconfined)
     pipeline.write_text(text, encoding="utf-8")
-    arguments = {"params": json.dumps(run.params), "overwrite": run.overwrite}
+    arguments = {
+        "params": json.dumps(run.params),
+        "overwrite": run.overwrite,
+        "folder": str(plan.folder),
+    }
     seen: dict[Path, Report] = {}
 
     def note(report: Report) -> None:

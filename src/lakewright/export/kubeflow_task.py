@@ -1,7 +1,6 @@
 """What runs inside each task of a compiled pipeline.
 
-Compiled pipelines call ``perform``, ``step`` and ``publish`` by name, so their signatures must not
-change.
+Compiled pipelines call ``perform`` by name, so its signature must not change.
 """
 
 from __future__ import annotations
@@ -15,6 +14,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from lakewright.connectors.state import Origin
 from lakewright.core import disk
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.settings import Connection, Limits, Settings
@@ -22,8 +22,6 @@ from lakewright.engine import publish as publishing
 from lakewright.engine.job import Job, Role, Run, run_job, with_retries
 from lakewright.engine.partitions import divide, gather
 from lakewright.operators.check import Check
-from lakewright.operators.load import Load
-from lakewright.operators.step import Place
 from lakewright.plan.plan import Value, bind_params, parse_step
 
 PUBLICATION = "publication.json"
@@ -34,8 +32,9 @@ Phase = Literal["whole", "divide", "part", "gather"]
 class Task(BaseModel):
     """The part of a plan that one task carries in its own source, however large the plan is."""
 
-    version: int = 1
+    version: int
     plan_name: str
+    origin: Origin | None = None
     params: dict[str, Value] = {}
     connections: dict[str, Connection] = {}
     limits: Limits = Limits()
@@ -50,18 +49,10 @@ class Task(BaseModel):
     @classmethod
     def parse(cls, text: str) -> Task:
         data = json.loads(text)
-        if data.get("version", 1) > TASK_VERSION:
+        if data["version"] > TASK_VERSION:
             message = "The pipeline was compiled by a newer Lakewright. Build its image again."
             raise LakewrightError("newer_format", message)
-        task = cls.model_validate(data)
-        if task.version == 1:
-            task.role = Role(output_needed=data.get("output_needed", True))
-            if kept_at := data.get("cursor_kept_at"):
-                at = Place.model_validate(kept_at)
-                task.role.keeper = Load(
-                    id="load", destination=at.location, table=at.table, options=at.options
-                )
-        return task
+        return cls.model_validate(data)
 
     def run(
         self, run_id: str, folder: str, params: str, overwrite: bool, values: Sequence[str]
@@ -83,6 +74,7 @@ class Task(BaseModel):
             verify=self.verify,
             tools=self.tools,
             allow_unconfined=self.allow_unconfined,
+            origin=self.origin,
         )
 
 
@@ -126,9 +118,6 @@ def perform(
     metrics |= {f"rows_{member.name}": member.row_count for member in report.members}
     metrics |= {"rows_set_aside": report.set_aside} if report.set_aside else {}
     return metrics | ({"checks_passed": what.expectations} if isinstance(what, Check) else {})
-
-
-step = publish = perform
 
 
 def _publish(run: Run, loads: Sequence[Path], folder: Path) -> dict[str, int]:

@@ -16,9 +16,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from lakewright.connectors.files.csv_layout import find_layout
-from lakewright.connectors.files.encoding import detect_encoding
-from lakewright.connectors.protocol import ignore
+from lakewright.connectors.files.csv_layout import CsvOptions, find_layout
+from lakewright.connectors.files.encoding import as_utf8
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
 from lakewright.core.names import quote
@@ -88,10 +87,14 @@ def _ways(frame: pd.DataFrame, location: Location, table: str | None) -> Iterato
 
 def _layout(location: Location) -> str:
     try:
-        encoding = detect_encoding(location.path, str(location), None, ignore)
-        layout = find_layout(location.path, str(location), encoding, None, None, True)
+        with as_utf8(location.path, str(location), None) as text:
+            layout = find_layout(text.path, str(location), CsvOptions())
     except (LakewrightError, UnicodeError):
         return ""
-    options = {"sep": layout.separator, "encoding": encoding, "skiprows": layout.data_start - 1}
+    options = {
+        "sep": layout.separator,
+        "encoding": text.saved_in,
+        "skiprows": layout.data_start - 1,
+    }
     usual = (",", "utf-8", "utf-8-sig", 0)
     return "".join(f", {name}={value!r}" for name, value in options.items() if value not in usual)

@@ -31,7 +31,10 @@ def runtime() -> ModuleType:
     try:
         import openvino_genai
     except ImportError as error:
-        message = f"The embedded model cannot run here ({error}). Name another with --model."
+        message = (
+            f"The embedded model cannot run here ({error}). Install the 'embedded' extra if "
+            "OpenVINO has a build for this machine, or name another model with --model."
+        )
         raise ModelError("model_unavailable", message) from None
     module: ModuleType = openvino_genai
     return module

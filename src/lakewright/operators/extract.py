@@ -2,12 +2,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import cache, partial
 from typing import Annotated, Any, ClassVar, Self
 
+import pyarrow as pa
 from pydantic import Field, PositiveInt, model_validator
 
-from lakewright.connectors import open_source, pick_table, read_first
+from lakewright.connectors import (
+    open_destination,
+    open_source,
+    pick_table,
+    read_first,
+    target_table,
+)
 from lakewright.connectors.protocol import (
+    Destination,
     Divisible,
     Outlined,
     Selective,
@@ -16,18 +26,18 @@ from lakewright.connectors.protocol import (
     Source,
 )
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Batches, Rows, columns_of, output_file
+from lakewright.core.locations import Expected
+from lakewright.core.rows import Batches, Rows, output_file
 from lakewright.core.settings import Strict
 from lakewright.operators import incremental, many
+from lakewright.operators.cursor_read import CursorRead
 from lakewright.operators.deletions import keys_beside
 from lakewright.operators.step import (
     Context,
-    CursorMove,
     Member,
     Names,
     Place,
     Step,
-    find_columns,
 )
 
 
@@ -112,7 +122,9 @@ class Extract(Step):
         return f"{what}{but}{new}" + f", in {self.partitions} partitions" * bool(self.partitions)
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
-        location = context.locate(self.reads()[0])
+        location = replace(
+            context.locate(self.reads()[0]), expected=cache(partial(_expected, context))
+        )
         with self._at_one_moment(open_source(location, context.warn), context) as source:
             if not self.is_many:
                 return self._read(source, pick_table(source, location, self.table), context)
@@ -122,8 +134,7 @@ class Extract(Step):
     def _at_one_moment(self, source: Source, context: Context) -> AbstractContextManager[Source]:
         if context.division and context.division.snapshot and isinstance(source, SharesSnapshot):
             return source.in_snapshot(context.division.snapshot)
-        reads_twice = self.is_many or (context.keeper and context.keeper.mark_deleted)
-        if reads_twice and isinstance(source, Selective):
+        if (self.is_many or self.cursor) and isinstance(source, Selective):
             return source.snapshot()
         return nullcontext(source)
 
@@ -141,24 +152,7 @@ class Extract(Step):
             message = "Files cannot be read both in partitions and by cursor. Remove one of them."
             raise LakewrightError("not_divisible", message)
 
-        before, keeper = context.saved_cursor(), context.keeper
-        since = incremental.start(before, self.cursor, self.lookback)
-        key = keeper.key if keeper and keeper.mark_deleted else []
-        is_whole = not since or (key and not isinstance(source, Selective))
-        read = context.keep(batches(None if is_whole else since), "read")
-        fresh, after = incremental.advance(read, self.cursor, before, since, self.lookback)
-        rows = context.keep(fresh)
-        if key and read.schema.names and not context.part:
-            key = find_columns(key, read, "The source")
-            Rows.write(
-                keys_beside(rows),
-                source.read_columns(table, key)
-                if isinstance(source, Selective) and (context.division or not is_whole)
-                else columns_of(read.batches(), key),
-            )
-        read.path.unlink()
-        context.cursors[self.id] = CursorMove(before=before, after=after, is_idle=after is before)
-        return rows
+        return CursorRead(self, source, table, context, batches).rows()
 
     def _read_many(self, source: Source, tables: Mapping[str, str], context: Context) -> Rows:
         many.require_known(self.overrides, tables)
@@ -198,3 +192,28 @@ class Extract(Step):
             message = f"Its cursor needs {needs}, and a merge needs a key. Set them in the load."
             raise LakewrightError("cursor_misuse", message)
         return self.model_copy(update={"cursor": cursor, "lookback": lookback})
+
+
+def _expected(context: Context) -> Expected:
+    """Asked for only by a source that has to guess."""
+    target = context.target
+    if target is None:
+        return Expected()
+    location = context.locate(target.place)
+    destination, table = open_destination(location), target_table(location, target.place.table)
+    keys = frozenset(name.lower() for name in target.key) - set(target.computed)
+    if context.afresh or not destination.exists(table):
+        return Expected(keys=keys)
+    if target.mode == "replace":
+        return Expected(columns=partial(_columns, destination, table))
+    existing = destination.inspect(table)
+    fields = list(existing.schema) if existing else []
+    unfilled = existing.state.unfilled if existing and existing.state else []
+    text = {f.name.lower() for f in fields if f.type == pa.string() and f.name not in unfilled}
+    numbers = {field.name.lower() for field in fields if field.type != pa.string()}
+    columns = partial(_columns, destination, table)
+    return Expected(frozenset(text) - set(target.computed), keys - numbers, columns)
+
+
+def _columns(destination: Destination, table: str) -> list[str]:
+    return list(next(destination.read(table)).schema.names)

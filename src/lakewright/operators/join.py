@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from pydantic import field_validator
 
 from lakewright.core import duck
+from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote, unused
 from lakewright.core.rows import Rows
 from lakewright.core.types import family
@@ -47,9 +48,7 @@ class Join(Step):
             if wanted[0].lower() == wanted[1].lower():
                 shared[sides[0]] = sides[1]
             if kinds == {"text", "number"}:
-                context.warn(
-                    "key_as_text", f"'{wanted[0]}' and '{wanted[1]}' were compared as text."
-                )
+                self._require_one_spelling(wanted, sides, inputs, context)
                 sides = [f"{side}::varchar" for side in sides]
             conditions.append(" = ".join(sides))
 
@@ -66,3 +65,22 @@ class Join(Step):
             f"on {' and '.join(conditions)}"
         )
         return context.keep(context.query(sql, inputs))
+
+    def _require_one_spelling(
+        self, names: tuple[str, str], sides: list[str], inputs: Mapping[str, Rows], context: Context
+    ) -> None:
+        """Text and numbers are compared as text, unless some pair would match only as numbers."""
+        left, right = (
+            f"(select distinct {side}::varchar as text from {quote(step)} {side[0]})"
+            for side, step in zip(sides, inputs, strict=True)
+        )
+        sql = (
+            f"select a.text, b.text from {left} a join {right} b on a.text != b.text "
+            "and try_cast(a.text as decimal(38, 12)) = try_cast(b.text as decimal(38, 12)) limit 1"
+        )
+        for batch in filter(len, context.query(sql, inputs)):
+            raise LakewrightError(
+                "type_mismatch",
+                f"Of '{names[0]}' and '{names[1]}', one is text and one a number, and {batch[0][0]} may "
+                f"or may not be {batch[1][0]}. Cast one of them in a sql step first.",
+            )

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import PositiveInt
 
 from lakewright.catalog.retrieval import Retriever
+from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import unused
 from lakewright.core.rows import Rows
@@ -24,9 +25,10 @@ class LlmRows(Step):
 
     op: str = "llm_rows"
     instruction: str
-    using: Names = []  # by default, all
+    using: Names = []  # by default, all but those of credentials
     columns: answers.Columns
     budget: PositiveInt | None = None  # the most distinct rows to send
+    allow_unanswered: bool = False  # whether a row with no usable answer gets NULL
 
     uses_model: ClassVar[bool] = True
 
@@ -38,7 +40,11 @@ class LlmRows(Step):
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         ((name, rows),) = inputs.items()
-        shown = find_columns(self.using, rows, name) or rows.schema.names
+        shown = find_columns(self.using, rows, name) or [
+            column
+            for column in rows.schema.names
+            if not is_credential_column(column) or column in context.settings.shared_columns
+        ]
         if taken := [c for c in self.columns if unused(c, rows.schema.names) != c]:
             message = f"{name} already has a column '{taken[0]}'. Give the new one another name."
             raise LakewrightError("column_exists", message)
@@ -64,8 +70,11 @@ class LlmRows(Step):
         if unanswered:
             message = (
                 f"For {unanswered:,} of {rows.count:,} rows the model gave no usable answer in two "
-                "tries, and they have NULL. Running again asks about only those."
+                "tries. Running again asks about only those."
             )
+            if not self.allow_unanswered:
+                fix = "To give them NULL, set allow_unanswered: true."
+                raise LakewrightError("unanswered_rows", f"{message} {fix}")
             context.warn("unanswered_rows", message)
         return result
 

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pyarrow as pa
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
@@ -9,18 +9,19 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from lakewright.connectors import open_destination, target_table
 from lakewright.connectors.files.picture import Picture, as_cell
 from lakewright.connectors.protocol import Mode
-from lakewright.connectors.state import Cursor, TableState, conflict, latest_run
+from lakewright.connectors.state import Cursor, latest_run
 from lakewright.core import charts
 from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Rows, columns_of, output_file, with_schema
 from lakewright.core.settings import Strict
-from lakewright.operators import many
+from lakewright.operators import many, ownership
 from lakewright.operators.check import null_values, repeated_values
 from lakewright.operators.deletions import DEFAULT_MARK, Marks, keys_beside, unmarked
 from lakewright.operators.staging import Staging
 from lakewright.operators.step import Context, Member, Names, Place, Staged, Step, find_columns
 
 Mark = Annotated[str | None, BeforeValidator(lambda v: DEFAULT_MARK if v is True else v or None)]
+OnDrift = Literal["stop", "widen"]
 
 
 def staged_file(output: str) -> str:
@@ -34,6 +35,7 @@ class LoadOverride(Strict):
     mode: Mode | None = None
     key: Names = []
     allow_empty: bool | None = None
+    on_drift: OnDrift | None = None
 
 
 class Load(Step):
@@ -48,6 +50,7 @@ class Load(Step):
     key: Names = []
     mark_deleted: Mark = None
     allow_empty: bool = False
+    on_drift: OnDrift = "stop"  # widen lets a column become text, with all its history
     options: dict[str, Any] = {}
     overrides: dict[str, LoadOverride] = {}
 
@@ -83,14 +86,13 @@ class Load(Step):
                 "mode": mode,
                 "key": key if mode == "merge" else [],
                 "allow_empty": self.allow_empty if own.allow_empty is None else own.allow_empty,
+                "on_drift": own.on_drift or self.on_drift,
             }
         )
 
     def saved_cursor(self, context: Context) -> Cursor | None:
         """That of the extract whose context this is."""
-        location = context.locate(self.place)
-        state = open_destination(location).state(target_table(location, self.place.table))
-        return state.cursors.get(f"{context.plan_name}/{context.step_id}") if state else None
+        return ownership.saved_cursor(self.place, context)
 
     def summary(self) -> str:
         verb = {"replace": "replace", "append": "append to", "merge": "merge into"}[self.mode]
@@ -132,10 +134,15 @@ class Load(Step):
         location = context.locate(self.place)
         destination = open_destination(location, context.warn)
         table = target_table(location, self.place.table)
-        existed, state = destination.exists(table), destination.state(table)
-        if existed:
-            self._require_ownership(mode, state, context)
-        staging = Staging(destination, table, self.place, state, context)
+        existed, state = (
+            destination.exists(table),
+            ownership.known_state(destination, table, context),
+        )
+        claim = ownership.Claim(self.place, mode, existed, state, context)
+        claim.require_right(touches_all_rows=mode == "replace" or bool(self.mark_deleted))
+        staging = Staging(destination, table, self.place, state, context, self.on_drift == "widen")
+        if existed and mode == "append" and rows.count and not context.overwrite:
+            self._refuse_second_start(rows, staging)
         if not rows.schema.names:  # an empty source that could not say what its columns are
             if not existed:
                 context.warn(
@@ -178,7 +185,8 @@ class Load(Step):
             row_count=rows.count,
             existed=existed,
             seen=latest_run(state),
-            state=self._next_state(mode, state, existed, context),
+            state=claim.next_state().model_copy(update={"unfilled": list(outcome.unfilled)}),
+            kept=list(outcome.kept),
         )
         context.staged.append(staged)
         context.cursors.clear()  # what flows on from here is the whole table
@@ -192,41 +200,18 @@ class Load(Step):
                 "If that is right, set allow_empty: true.",
             )
 
-    def _require_ownership(self, mode: Mode, state: TableState | None, context: Context) -> None:
-        owner = state.owner if state else None
-        if state and context.afresh:  # the rows that other plans appended would go too
-            plans = (name.rpartition("/")[0] for name in state.cursors)
-            owner = next((plan for plan in plans if plan != context.plan_name), owner)
-        if mode != "append" and owner != context.plan_name and not context.overwrite:
-            maker = f"by the plan '{owner}'" if owner else "or changed outside Lakewright"
-            raise LakewrightError(
-                "not_owner",
-                f"{self.place} exists, and was made {maker}. Pass --overwrite to {mode} it "
-                "anyway, or choose another name.",
-            )
-
-    def _next_state(
-        self, mode: Mode, state: TableState | None, existed: bool, context: Context
-    ) -> TableState:
-        state = state or TableState(owner=None, created=not existed)
-        cursors = {} if mode == "replace" else dict(state.cursors)
-        for step, move in context.cursors.items():
-            name = f"{context.plan_name}/{step}"
-            if cursors.get(name) != move.before:
-                raise conflict(str(self.place))
-            if move.before is None and mode == "append" and state.runs:
-                self._refuse_second_start(name, state, context)
-            if move.after:
-                cursors[name] = move.after
-        owner = state.owner if existed and mode == "append" else context.plan_name
-        return state.model_copy(update={"owner": owner, "cursors": cursors}).after(context.run_id)
-
-    def _refuse_second_start(self, name: str, state: TableState, context: Context) -> None:
-        """Renaming a plan or a step must not quietly append the whole source a second time."""
-        if state.cursors and not context.overwrite:
-            raise LakewrightError(
-                "cursor_missing",
-                f"{self.place} has a cursor for {', '.join(state.cursors)} but none for {name}, so "
-                "every row would be appended. If the plan or step was renamed, change it back; if "
-                "this is a new source, pass --overwrite once.",
-            )
+    def _refuse_second_start(self, rows: Rows, staging: Staging) -> None:
+        """A cursor that starts on a table with rows must not append those same rows again. That
+        follows a plain copy, or a new name for the plan or its step."""
+        for move in staging.context.cursors.values():
+            if move.before or not move.after or not staging.has_rows():
+                continue
+            held = ", ".join(staging.state.cursors) if staging.state else ""
+            if held or not staging.holds_only_earlier(rows, move.after.column):
+                has = f"a cursor for {held}" if held else "rows"
+                raise LakewrightError(
+                    "cursor_missing",
+                    f"{self.place} has {has} but no cursor for this plan and step, so every row "
+                    "would be appended. If one was renamed, change it back; to start afresh, pass "
+                    "--full-refresh; if this is a new source, pass --overwrite once.",
+                )

@@ -8,14 +8,31 @@ from functools import cached_property
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lakewright.connectors.protocol import ANY_NUMBER, Choosy, Destination, Existing, Mode
+from lakewright.connectors.protocol import (
+    ANY_NUMBER,
+    Choosy,
+    Design,
+    Designed,
+    Destination,
+    Existing,
+    Mode,
+)
 from lakewright.connectors.state import TableState, conflict
 from lakewright.core import duck
+from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError
-from lakewright.core.reshape import common_type, has_values, match_names, misfit, reshaped
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import family, type_name
+from lakewright.core.reshape import (
+    common_type,
+    first_misfit,
+    has_values,
+    match_names,
+    misfit,
+    reshaped,
+)
+from lakewright.core.rows import Batches, Rows, columns_of
+from lakewright.core.types import becomes_text, family, type_name, with_native
 from lakewright.operators.deletions import Marks
 from lakewright.operators.step import Context, Place
 
@@ -26,6 +43,8 @@ class Outcome:
     whole: Rows  # the table afterwards; only the staged rows, if nothing is going to read it
     mode: Mode = "replace"
     key: Sequence[str] = ()
+    kept: Sequence[str] = ()  # columns that a replace keeps, though its rows lack them
+    unfilled: Sequence[str] = ()  # text columns that have had no value yet
 
 
 @dataclass
@@ -35,6 +54,12 @@ class Staging:
     place: Place
     state: TableState | None
     context: Context
+    may_become_text: bool = False
+
+    @cached_property
+    def design(self) -> Design:
+        destination = self.destination
+        return destination.design(self.table) if isinstance(destination, Designed) else Design()
 
     @cached_property
     def existing(self) -> Existing:
@@ -57,25 +82,52 @@ class Staging:
         except LakewrightError:  # whatever it holds, it is not nothing
             return True
 
+    def holds_only_earlier(self, rows: Rows, column: str) -> bool:
+        """Whether all the table's rows come before these, by a column that both have."""
+        ends = []
+        for table, end in ((self.history, pc.max), (rows, pc.min)):
+            (name,) = match_names([column], table.schema.names)
+            if name not in table.schema.names:
+                return False
+            ends.append(end(pa.array([end(batch[name]) for batch in table.batches()])))
+        last, first = ends
+        return (
+            family(last.type) == family(first.type)
+            and last.is_valid
+            and last.as_py() < first.as_py()
+        )
+
     def replacing(self, rows: Rows, existed: bool) -> Outcome:
-        """A column keeps its type while that holds the new values, so that views on it survive."""
+        """A column keeps its type while that holds the new values, so that views on it survive.
+        In a person's own table it always does."""
+        before, kept = pa.schema([]), []
         names = self._names(rows)
-        before = self.existing.schema if existed and self.destination.in_place else pa.schema([])
-        types = []
+        is_theirs = existed and not self.is_ours and isinstance(self.destination, Designed)
+        if existed and self.destination.in_place:
+            rows, before = self._without_generated(rows), self.existing.schema
+            names = match_names(self._names(rows), before.names) if is_theirs else self._names(rows)
+            ruled = before.names if is_theirs and self.design.ruled else self.design.ruled
+            kept = [name for name in before.names if name in ruled and name not in names]
+            if kept:
+                self._note_absent(kept, len(before))
+        fields = []
         for field, name in zip(rows.schema, names, strict=True):
             kind = self._new_type(rows, field)
             if name in before.names and before.field(name).metadata != ANY_NUMBER:
-                old = before.field(name).type
-                changed = self.is_ours and family(old) != family(kind)
-                kind = kind if changed or self._misfit(rows, field.name, old) else old
-            types.append(kind)
-        staged = self._keep(rows, names, pa.schema(zip(names, types, strict=True)))
-        return Outcome(staged, staged)
+                old = before.field(name)
+                reason = self._misfit(rows, field.name, old.type)
+                if reason and is_theirs:
+                    raise self._mismatch(rows, field, old, reason)
+                has_changed = self.is_ours and family(old.type) != family(kind)
+                kind = kind if has_changed or reason else old.type
+            fields.append(with_native(pa.field(name, kind), field))
+        staged = self._keep(rows, names, pa.schema(fields))
+        return Outcome(staged, staged, kept=kept, unfilled=_unfilled(staged))
 
     def adding(
         self, rows: Rows, mode: Mode, key: Sequence[str], marks: Marks | None = None
     ) -> Outcome:
-        before = self.existing.schema
+        rows, before = self._without_generated(rows, key), self.existing.schema
         names = match_names(self._names(rows), before.names)
         types = {field.name: field.type for field in before}
         rewrite = not self.destination.in_place
@@ -86,14 +138,24 @@ class Staging:
             elif reason := self._obstacle(rows, field, before.field(name)):
                 types[name] = self._widen(rows, field, before.field(name), reason)
                 rewrite |= before.field(name).metadata != ANY_NUMBER
-        if absent := [name for name in before.names if name not in names]:
-            if len(absent) == len(before):
-                message = f"The rows share no column with {self.place}. Check the destination."
-                raise LakewrightError("type_mismatch", message)
-            listed = ", ".join(absent)
-            self.context.warn("schema_drift", f"The new rows lack these of {self.place}: {listed}.")
+            elif field.name in key:
+                self._require_one_spelling(field, before.field(name))
+        absent = [name for name in before.names if name not in names]
+        self._note_absent(absent, len(before))
 
-        new = self._keep(rows, names, pa.schema([(name, types[name]) for name in names]))
+        # A native type is the table's to decide, unless the column is new.
+        models = (
+            before.field(n) if n in before.names else f
+            for f, n in zip(rows.schema, names, strict=True)
+        )
+        fields = (
+            with_native(pa.field(n, types[n]), model)
+            for n, model in zip(names, models, strict=True)
+        )
+        new = self._keep(rows, names, pa.schema(fields))
+        was_unfilled = self.state.unfilled if self.state else []
+        unfilled = [n for n in _unfilled(new) if n in was_unfilled or n not in before.names]
+        unfilled += [name for name in absent if name in was_unfilled]
         key = [names[rows.schema.names.index(column)] for column in key]
         if marks:
             new = marks.corrected(new, key, self)
@@ -102,7 +164,52 @@ class Staging:
             whole = self.context.keep(self._combined(new, pa.schema(types), key), "whole")
         for scratch in ("history", "old", "new"):
             (self.context.folder / f"{scratch}.arrow").unlink(missing_ok=True)
-        return Outcome(whole, whole) if rewrite else Outcome(new, whole, mode, key)
+        if not rewrite:
+            return Outcome(new, whole, mode, key, unfilled=unfilled)
+        kept = sorted(self.design.generated)
+        return Outcome(self._without_generated(whole), whole, kept=kept, unfilled=unfilled)
+
+    def _without_generated(self, rows: Rows, key: Sequence[str] = ()) -> Rows:
+        """The database works such a column out, and takes no value for it."""
+        generated = {name.lower() for name in self.design.generated}
+        given = [name for name in rows.schema.names if name.lower() not in generated]
+        if len(given) == len(rows.schema):
+            return rows
+        if not given or not set(key) <= set(given):
+            message = f"{self.place} works out {', '.join(sorted(generated))} itself. Load by other columns."
+            raise LakewrightError("bad_key", message)
+        return self.context.keep(columns_of(rows.batches(), given), f"given_{rows.path.stem}")
+
+    def _note_absent(self, absent: Sequence[str], width: int) -> None:
+        if len(absent) == width:
+            fix = "Check the destination, or drop that table first."
+            raise LakewrightError(
+                "type_mismatch", f"The rows share no column with {self.place}. {fix}"
+            )
+        if listed := ", ".join(name for name in absent if name not in self.design.generated):
+            self.context.warn("schema_drift", f"The new rows lack these of {self.place}: {listed}.")
+
+    def _require_one_spelling(self, field: pa.Field, column: pa.Field) -> None:
+        """As text, the key 2.5 may have been 2.50, and would then match no row."""
+        is_fraction = pa.types.is_floating(field.type) or getattr(field.type, "scale", 0) > 0
+        if is_fraction and family(column.type) == "text" and not self.may_become_text:
+            raise LakewrightError(
+                "type_mismatch",
+                f"The key '{column.name}' of {self.place} is text, and tonight's keys are fractions, "
+                "which have several spellings. List it under the extract's option `text`, or cast it.",
+            )
+
+    def _mismatch(
+        self, rows: Rows, field: pa.Field, column: pa.Field, reason: str, fix: str = ""
+    ) -> LakewrightError:
+        found = first_misfit(rows, field.name, column.type)
+        if found and not is_credential_column(column.name):
+            reason = f"row {found[0]:,} has '{found[1][:60]}'"
+        return LakewrightError(
+            "type_mismatch",
+            f"Column '{column.name}' of {self.place} is {type_name(column.type)}, and cannot hold the "
+            f"new values ({reason}). {fix or 'Widen the column, or cast them in a sql step.'}",
+        )
 
     def _obstacle(self, rows: Rows, field: pa.Field, column: pa.Field) -> str | None:
         """Why the column cannot stay as it is."""
@@ -133,13 +240,15 @@ class Staging:
     def _widen(self, rows: Rows, field: pa.Field, column: pa.Field, reason: str) -> pa.DataType:
         loose = column.metadata == ANY_NUMBER and family(field.type) == "number"
         if not (self.is_ours or loose):
-            raise LakewrightError(
-                "type_mismatch",
-                f"Column '{column.name}' of {self.place} is {type_name(column.type)}, and cannot "
-                f"hold the new values ({reason}). Widen the column, or cast them in a sql step.",
-            )
+            raise self._mismatch(rows, field, column, reason)
         kind = common_type([(rows, field.name), (self.history, column.name)])
         kind, _ = self._held_as(rows, field.name, kind)
+        rewrites_history = becomes_text(column.type, kind) and has_values(self.history, column.name)
+        if rewrites_history and not self.may_become_text:
+            fix = (
+                "Correct or cast them, or set `on_drift: widen` to turn the whole column into text."
+            )
+            raise self._mismatch(rows, field, column, reason, fix)
         if not loose:
             change = f"from {type_name(column.type)} to {type_name(kind)}"
             self.context.warn("schema_drift", f"'{column.name}' of {self.place} widens {change}.")
@@ -182,6 +291,14 @@ class Staging:
         return kind
 
     def _keep(self, rows: Rows, names: Sequence[str], schema: pa.Schema) -> Rows:
-        if rows.schema == schema:
+        if rows.schema.equals(schema, check_metadata=True):
             return rows
         return self.context.keep(reshaped(rows, names, schema), "fitted")
+
+
+def _unfilled(rows: Rows) -> list[str]:
+    names = [field.name for field in rows.schema if field.type == pa.string()]
+    for batch in rows.batches():
+        if not (names := [name for name in names if batch[name].null_count == len(batch)]):
+            break
+    return names

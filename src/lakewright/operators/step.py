@@ -14,13 +14,14 @@ import pyarrow as pa
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from lakewright.connectors.protocol import Mode, Warn
-from lakewright.connectors.state import Cursor, TableState
+from lakewright.connectors.state import Cursor, Origin, TableState
 from lakewright.core import duck
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location
 from lakewright.core.names import quote
 from lakewright.core.readonly import parameters, parse_query
 from lakewright.core.rows import Batches, Rows, step_of
+from lakewright.core.secrets import redact
 from lakewright.core.settings import Settings, Strict
 from lakewright.models.chat import Chat
 from lakewright.sandbox.sandbox import Sandbox
@@ -40,13 +41,13 @@ class Place(BaseModel):
     options: dict[str, Any] = {}
 
     def __str__(self) -> str:
-        return f"table '{self.table}' in {self.location}" if self.table else self.location
+        location = redact(self.location, is_location=True)
+        return f"table '{self.table}' in {location}" if self.table else location
 
 
 class CursorMove(BaseModel):
     before: Cursor | None
     after: Cursor | None
-    is_idle: bool = False  # it met no row at or past the saved value
 
 
 class Division(BaseModel):
@@ -64,6 +65,15 @@ class Resources(Strict):
     gpu: PositiveInt | None = None
 
 
+class Target(BaseModel):
+    """The load that an extract's rows go to, whose types decide how a file is read."""
+
+    place: Place
+    mode: Mode
+    key: list[str] = []
+    computed: list[str] = []  # the columns that steps on the way do more with than pass on
+
+
 class Staged(BaseModel):
     """What a load hands to the publishing act, beside its file of rows."""
 
@@ -75,6 +85,7 @@ class Staged(BaseModel):
     existed: bool
     seen: str | None
     state: TableState
+    kept: list[str] = []  # columns that a replace keeps, though its rows lack them
     output: str = ""  # which of a load's many tables it is
 
 
@@ -107,6 +118,11 @@ class Context:
     settings: Settings
     chat: Callable[[], Chat]
     keeper: Load | None = None  # the load that holds an extract's cursor
+    target: Target | None = None
+    filters: Sequence[str] | None = (
+        None  # the conditions that a cursor's rows meet before their load
+    )
+    origin: Origin | None = None
     needed: Collection[str] = ()  # the named outputs that are read as rows
     afresh: Collection[str] = ()  # the outputs that forget their history; "" stands for all
     given: Sequence[Member] = ()  # the tables of an input that has many

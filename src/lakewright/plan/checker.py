@@ -22,6 +22,7 @@ from lakewright.operators.tool import UseTool
 from lakewright.operators.web_search import WebSearch
 from lakewright.plan.load_rules import (
     cursor_rows_reach_one_incremental_load,
+    destinations_are_not_sources,
     destinations_can_be_written,
     loads_suit_their_input,
     sources_survive,
@@ -175,6 +176,7 @@ STAGES: tuple[tuple[Rule, ...], ...] = (
         loads_suit_their_input,
         sources_can_be_read,
         destinations_can_be_written,
+        destinations_are_not_sources,
         writes_are_allowed,
         sql_only_reads_its_inputs,
         code_is_whole_and_tools_fit,

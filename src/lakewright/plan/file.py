@@ -17,7 +17,9 @@ def load_plan(path: Path) -> Plan:
         if error.code == "missing_file":
             raise
         raise PlanRefused([error.notice]) from None
-    return Plan.from_dict(data, path.absolute().parent, path.stem)
+    plan = Plan.from_dict(data, path.absolute().parent, path.stem)
+    plan.file = path.absolute()
+    return plan
 
 
 def save_plan(plan: Plan, path: Path) -> None:

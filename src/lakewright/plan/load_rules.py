@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from lakewright.connectors import connect, holds_tables, open_destination, target_table
 from lakewright.connectors.databases.publishing import STATE_TABLE
 from lakewright.connectors.files.picture import Picture
 from lakewright.core import locations
+from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location, locate
 from lakewright.core.readonly import parse_query, tables_read
 from lakewright.operators.chart import Chart
@@ -73,6 +76,33 @@ def writes_are_allowed(review: Review) -> None:
                 require_any_writable(at, review.settings)
             else:
                 require_writable(at, table, review.settings)
+
+
+def destinations_are_not_sources(review: Review) -> None:
+    """A file that is written among those that are read would be read too, on the next run."""
+    for step in review.plan.steps:
+        for place in step.reads():
+            for load in review.plan.loads:
+                with suppress(LakewrightError):  # other rules report it
+                    written, read = review.locate(load.place), review.locate(place)
+                    if _is_among_the_files(written, read) and _has_table(
+                        written, read, place.table
+                    ):
+                        message = (
+                            f"{written} is among the files that '{step.id}' reads from {read}, so "
+                            "the next run would read its own output. Write it somewhere else, or "
+                            "narrow the source with a pattern."
+                        )
+                        review.fault("destination_in_source", load, message)
+
+
+def _has_table(file: Location, folder: Location, table: str | None) -> bool:
+    """Whether a file under a folder would be part of the table that is read from it."""
+    inner = PurePosixPath(file.url.removeprefix(folder.url).lstrip("/"))
+    own_name = PurePosixPath(folder.url).name
+    if table in (None, own_name) or is_pattern(table) or locations.is_pattern(folder.url):
+        return True
+    return table in (str(inner), locations.stem_of(inner.name), *map(str, inner.parents))
 
 
 def sources_survive(review: Review) -> None:

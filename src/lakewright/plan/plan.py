@@ -35,6 +35,7 @@ class Plan(Strict):
     steps: list[SerializeAsAny[Step]] = Field(min_length=1)
     tools: dict[str, str] = {}  # name -> source, so that the plan runs the same anywhere
     folder: Path = Field(default_factory=Path.cwd, exclude=True)  # where relative paths start
+    file: Path | None = Field(default=None, exclude=True)  # where it is saved
 
     @classmethod
     def from_dict(cls, data: Any, folder: Path, default_name: str = "plan") -> Plan:
@@ -47,8 +48,8 @@ class Plan(Strict):
             found = f"version {data['version']!r}" if "version" in data else "no version"
             fix = "Write `version: 1`, or upgrade Lakewright if a newer one saved the plan."
             raise _refuse("bad_version", f"The plan has {found}. {fix}")
-        if "folder" in data:
-            raise _refuse("bad_plan", "'folder' is not a known key. Remove it.")
+        for key in {"folder", "file"} & data.keys():
+            raise _refuse("bad_plan", f"'{key}' is not a known key. Remove it.")
         parsed = [parse_step(step, number) for number, step in enumerate(data["steps"], 1)]
         if problems := [step for step in parsed if isinstance(step, Notice)]:
             raise PlanRefused(problems)
@@ -68,7 +69,9 @@ class Plan(Strict):
         """The plan for records and displays, without any password that it spells out."""
         data = self.to_dict()
         for step in data["steps"]:
-            step.update({key: secrets.redact(step[key]) for key in _LOCATION_KEYS if step.get(key)})
+            step.update(
+                {key: secrets.redact(step[key], True) for key in _LOCATION_KEYS if step.get(key)}
+            )
             if step.get("options"):
                 step["options"] = secrets.redact_options(step["options"])
         return data

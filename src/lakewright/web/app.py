@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import hmac
-from urllib.parse import urlsplit
 
 import streamlit as st
 
+from lakewright.core.names import digest
 from lakewright.engine.job import as_failure
 from lakewright.web import state, text
-from lakewright.web.launch import is_loopback, started
+from lakewright.web.launch import started
 from lakewright.web.pages import ask, build, notebook, runs, sources
 
 _PAGES = {"Ask": ask, "Build": build, "Notebook": notebook, "Sources": sources, "Runs": runs}
@@ -42,18 +42,27 @@ def main() -> None:
 
 
 def _may_enter() -> bool:
-    if not started.token:
-        # A page elsewhere could otherwise reach this one, by pointing its own name at loopback.
-        if is_loopback(urlsplit(f"//{st.context.headers.get('Host', '')}").hostname or ""):
-            return True
-        st.error("With no token, this app opens only as localhost or 127.0.0.1.")
-        return False
+    """By the token in the address or in the form, or by the cookie that either has left."""
+    token = str(started.token)
+    cookie, proof = f"lakewright-{st.get_option('server.port')}", digest(f"cookie {token}", 64)
+
+    def matches(given: str | None, wanted: str) -> bool:
+        return hmac.compare_digest((given or "").encode(), wanted.encode())
+
+    if matches(st.context.cookies.get(cookie), proof):
+        st.query_params.pop("token", None)
+        return True
+    if matches(st.query_params.pop("token", None), token):
+        st.session_state["admitted"] = True
     if not st.session_state.get("admitted"):
         st.title("Lakewright")
-        given = st.text_input("Token", type="password")
-        if hmac.compare_digest(given.encode(), started.token.encode()):
-            st.session_state["admitted"] = True
-            st.rerun()
-        if given:
-            st.error("That is not the token.")
-    return bool(st.session_state.get("admitted"))
+        given = st.text_input("Token", type="password", help="`lakewright ui` printed it.")
+        if not matches(given, token):
+            if given:
+                st.error("That is not the token.")
+            return False
+        st.session_state["admitted"] = True
+        st.rerun()
+    script = f"<script>document.cookie = '{cookie}={proof}; path=/; SameSite=Strict'</script>"
+    st.html(script, unsafe_allow_javascript=True)
+    return True

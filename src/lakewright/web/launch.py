@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ipaddress
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from secrets import token_urlsafe
 
 from lakewright.core import secrets
 from lakewright.core.errors import UsageError
@@ -47,12 +48,16 @@ def is_loopback(host: str) -> bool:
 
 
 def launch(how: Launch, host: str, port: int) -> None:
-    if not is_loopback(host) and len(how.token or "") < _SHORTEST_TOKEN:
+    if how.token and not is_loopback(host) and len(how.token) < _SHORTEST_TOKEN:
         raise UsageError(
             "token_needed",
-            f"On {host}, others could use your data. Set LAKEWRIGHT_UI_TOKEN, or --token, to at "
-            f"least {_SHORTEST_TOKEN} characters.",
+            f"On {host}, others could guess so short a token. Make LAKEWRIGHT_UI_TOKEN, or --token, "
+            f"at least {_SHORTEST_TOKEN} characters, or leave it out to have one made.",
         )
+    address = f"http://{host}:{port}"
+    if not how.token:  # other accounts on this machine can reach loopback too
+        how = replace(how, token=token_urlsafe(24))
+        address += f"/?token={how.token}"
     load_settings(env=how.env).sharing(how.share)
     try:
         socket.create_server(
@@ -70,6 +75,6 @@ def launch(how: Launch, host: str, port: int) -> None:
     vars(net_util).update(get_external_ip=lambda: None, get_internal_ip=lambda: None)
     vars(started).update(vars(how), sources=list(map(secrets.lift_url, how.sources)))
     options = _OPTIONS | {"server.address": host, "server.port": port}
-    print(f"Lakewright is at http://{host}:{port}. Ctrl-C stops it.", flush=True)
+    print(f"Lakewright is at {address}\nCtrl-C stops it.", flush=True)
     bootstrap.load_config_options(options)
     bootstrap.run(str(Path(__file__).with_name("script") / "main.py"), False, [], options)

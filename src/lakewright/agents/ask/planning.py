@@ -212,7 +212,7 @@ class ToolPlanning:
         earlier = []
         for turn in inquiry.earlier[-_EARLIER_TURNS:]:
             earlier.append(briefing.conversation([turn]))
-            if turn.answer and briefing.shows_values:
+            if turn.answer and briefing.shows_raw_text:
                 earlier.append(f"Answered by: {turn.answer}")
         outcomes = [*list(inquiry.done.values()), *inquiry.failed[-MOST_FAILURES_IN_A_ROW:]]
         work = [f"{outcome.call}\n{inquiry.observe(outcome).text}" for outcome in outcomes]

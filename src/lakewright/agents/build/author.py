@@ -112,7 +112,7 @@ class ToolAuthor:
                 raise LakewrightError("bad_reply", " ".join(found))
             return Finished(roles)
 
-        briefing = Briefing(brief.settings.share)
+        briefing = Briefing.of(brief.settings)
         request = render("roles", brief=brief, said=briefing.conversation(brief.turns, blind=True))
         prompt = Message("user", secrets.redact(request))  # a saved plan may spell a password out
         tools = [tool("assign_roles", Roles, assign, finishes=True)]

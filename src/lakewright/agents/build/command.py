@@ -16,6 +16,7 @@ from lakewright.agents.build.roles import Brief
 from lakewright.agents.conversation import Dialogue
 from lakewright.core import disk, secrets
 from lakewright.core.errors import LakewrightError
+from lakewright.core.text import read_text
 from lakewright.engine.entries import Change, Conversation, Drawn, Result
 from lakewright.engine.record import Record
 from lakewright.operators.chart import Chart
@@ -43,7 +44,7 @@ class Build:
         self._origin = Path(options["from"]) if "from" in options else None
         self._file = Path(options["save"]) if "save" in options else self._origin
         self._saved = load_plan(self._origin) if self._origin else None
-        self._saved_text = disk.read_text(self._origin) if self._origin else ""
+        self._saved_text = read_text(self._origin) if self._origin else ""
         self._folder = self._saved.folder if self._saved else self.talk.folder
 
     def approved(self) -> Proposal | None:
@@ -129,7 +130,7 @@ class Build:
     def _save(self, plan: Plan) -> None:
         if self._file is None:
             return
-        if self._file == self._origin and disk.read_text(self._file) != self._saved_text:
+        if self._file == self._origin and read_text(self._file) != self._saved_text:
             message = f"{self._file.name} was edited meanwhile. Ask again."
             raise LakewrightError("plan_changed", message)
         if self._saved:

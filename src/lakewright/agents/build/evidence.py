@@ -14,7 +14,16 @@ from lakewright.plan.plan import dump_step
 # The keys that decide which rows arrive, and where. Each needs the user's words, or is assumed.
 SETTINGS = {
     "extract": ("exclude", "cursor", "lookback", "limit", "overrides"),
-    "load": ("schema", "table", "mode", "key", "mark_deleted", "allow_empty", "overrides"),
+    "load": (
+        "schema",
+        "table",
+        "mode",
+        "key",
+        "mark_deleted",
+        "allow_empty",
+        "on_drift",
+        "overrides",
+    ),
     "check": ("unique", "not_null", "expect", "min_rows", "max_rows"),
 }
 

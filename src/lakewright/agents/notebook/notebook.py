@@ -18,6 +18,7 @@ from lakewright.core.progress import Event, Progress
 from lakewright.engine.entries import CellRecord
 from lakewright.engine.frames import Frame
 from lakewright.sandbox.kernel import Kernel, State
+from lakewright.sandbox.syntax import all_assigned
 
 IMPORTS = "import numpy as np\nimport pandas as pd"
 _SHOWN_LINES = 12
@@ -133,8 +134,11 @@ class Notebook:
         state = self._state(before)
         columns = [f"'{name}'" for frame in self.frames for name in frame.columns]
         written = " ".join([*columns, *(cell.ran.code for cell in before)])
+        self.briefing.meet(name for frame in self.frames for name in frame.columns)
+        untouched = {frame.name for frame in self.frames}
+        untouched -= {name for cell in before for name in all_assigned(cell.ran.code)}
         variables = [
-            self.briefing.variable(variable, written)
+            self.briefing.variable(variable, written, variable.name in untouched)
             for variable in self.kernel.variables(state, intent)
         ]
         # A caller's own code may spell out values.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,11 +17,11 @@ from lakewright.connectors.databases.publishing import (
     SqlDatabase,
     by_table,
     definitions,
+    in_place_changes,
     same_columns,
 )
-from lakewright.connectors.databases.ranges import where
-from lakewright.connectors.files.table_file import file_fingerprint
-from lakewright.connectors.protocol import ForeignKey, Keys, Since, Warn
+from lakewright.connectors.files.source_file import file_fingerprint
+from lakewright.connectors.protocol import Change, Design, ForeignKey, Keys, Since
 from lakewright.core import duck, names
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import literal, quote
@@ -44,7 +45,7 @@ class DuckDb(SqlDatabase):
         try:
             with duck.confined(lambda c: _attach(c, self.location.path, write)) as connection:
                 connection.execute("begin")
-                yield _Session(connection, self.warn)
+                yield _Session(connection)
         except duckdb.Error as error:
             fix = "Close the program that has it open." if _busy(error) else "Nothing was changed."
             cause = str(error).split("\n")[0].rstrip(".")
@@ -78,7 +79,7 @@ class DuckDb(SqlDatabase):
 
     def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
         with self.session() as session:
-            sql = f"select * from {session.name(table)}{where(part, since)}"
+            sql = f"select * from {session.name(table)}{self.where(part, since)}"
             yield from duck.stream(session.connection, sql)
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: duck.Deadline) -> Batches:
@@ -116,9 +117,8 @@ class DuckDb(SqlDatabase):
 
 
 class _Session:
-    def __init__(self, connection: duck.Duck, warn: Warn) -> None:
+    def __init__(self, connection: duck.Duck) -> None:
         self.connection = connection
-        self.warn = warn
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, list(params)).fetchall()
@@ -144,13 +144,42 @@ class _Session:
         self.execute(f"create schema if not exists {quote(_split(table)[0])}")
         self.execute(f"create table {self.name(table)} ({definitions})")
 
-    def reset(self, table: str, rows: Rows) -> None:
-        if same_columns(self.schema(table), rows.schema):
+    def design(self, table: str) -> Design:
+        columns = self.execute(
+            f"select column_name, column_default, is_generated from duckdb_columns() where {_TABLE}",
+            _split(table),
+        )
+        constrained = self.execute(
+            f"select unnest(constraint_column_names) from duckdb_constraints() where {_TABLE}",
+            _split(table),
+        )
+        ruled = {name for name, default, _ in columns if default} | {
+            name for (name,) in constrained
+        }
+        generated = (name for name, _, is_generated in columns if is_generated)
+        return Design(frozenset(ruled), frozenset(generated))
+
+    def allow(self, change: Change) -> None:
+        """Whoever can open the file may do anything."""
+
+    def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
+        query = f"select column_name, column_default from duckdb_columns() where {_TABLE}"
+        for column, default in self.execute(query, _split(table)):
+            counter = re.fullmatch(r"nextval\(('(?:[^']|'')+')\)", default or "")
+            if counter and column in columns:
+                ((greatest,),) = self.execute(
+                    f"select max({quote(column)}) from {self.name(table)}"
+                )
+                if isinstance(greatest, int) and self.execute(f"select {default}")[0][0] < greatest:
+                    self.execute(f"select setval({counter[1]}, {greatest})")
+
+    def reset(self, table: str, rows: Rows, kept: Sequence[str]) -> None:
+        if self.design(table).ruled or same_columns(self.schema(table), rows.schema):
+            for clause in in_place_changes(self, table, rows, kept):
+                self.execute(f"alter table {self.name(table)} {clause}")
             self.execute(f"delete from {self.name(table)}")
             return
         indexes = self.execute(f"select sql from duckdb_indexes() where {_TABLE}", _split(table))
-        if self.execute(f"select 1 from duckdb_constraints() where {_TABLE}", _split(table)):
-            self.warn("constraints_lost", f"'{table}' got new columns and lost its constraints.")
         comment = self._comment(table)
         self.execute(f"drop table {self.name(table)}")
         self.create(table, definitions(self, rows))
@@ -176,7 +205,8 @@ class _Session:
         found = self.execute(f"select state from main.{STATE_TABLE} where name = ?", [_id(table)])
         return found[0][0] if found else None
 
-    def store_state(self, table: str, state: str) -> None:
+    def store_state(self, change: Change) -> None:
+        table, state = change.table, change.state.model_dump_json()
         self.execute(f"create table if not exists main.{STATE_TABLE} (name text, state text)")
         self.execute(f"delete from main.{STATE_TABLE} where name = ?", [_id(table)])
         self.execute(f"insert into main.{STATE_TABLE} values (?, ?)", [_id(table), state])

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +14,8 @@ import pymysql
 from pyarrow import types as t
 
 from lakewright.connectors.databases import mysql_values as values
-from lakewright.connectors.databases.mysql_session import NAME_CHARACTERS, MySqlSession
+from lakewright.connectors.databases.mysql_address import connection_arguments
+from lakewright.connectors.databases.mysql_session import NAME_CHARACTERS, ROW_ID, MySqlSession
 from lakewright.connectors.databases.publishing import (
     INCOMING,
     LOCK_SECONDS,
@@ -24,7 +24,7 @@ from lakewright.connectors.databases.publishing import (
     by_table,
     same_key,
 )
-from lakewright.connectors.databases.ranges import where
+from lakewright.connectors.databases.ranges import since_condition
 from lakewright.connectors.protocol import Change, ForeignKey, Keys, Since
 from lakewright.core import names
 from lakewright.core.duck import Deadline, sql_error
@@ -39,15 +39,8 @@ _SETTINGS = (
     "'ANSI_QUOTES,STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', "
     f"lock_wait_timeout = {LOCK_SECONDS}, innodb_lock_wait_timeout = {LOCK_SECONDS}, net_write_timeout = 3600"
 )
-_URL_OPTIONS = (
-    "ssl_ca",
-    "ssl_cert",
-    "ssl_key",
-    "ssl_verify_cert",
-    "ssl_verify_identity",
-    "unix_socket",
-    "charset",
-)
+# The warnings with which it cuts a value short, or casts one that does not fit.
+_VALUE_CHANGED = (1260, 1264, 1265, 1292, 1301, 1366, 1411)
 _KEY_PREFIX = 100  # characters of a text key to index
 
 
@@ -76,26 +69,12 @@ class MySql(SqlDatabase):
 
     def _connect(self) -> Any:
         try:
-            url = urlsplit(self.location.url)
-            given, port = dict(parse_qsl(url.query)), url.port
-            if not url.path.strip("/") or given.keys() - set(_URL_OPTIONS):
-                raise ValueError
-        except ValueError:
-            form = f"mysql://USER:PASSWORD@HOST/DATABASE, with perhaps ?{'=, '.join(_URL_OPTIONS[:-1])}="
-            raise LakewrightError(
-                "connection_failed", f"{self.location} is not of the form {form}."
-            ) from None
-        try:
             return pymysql.connect(
-                host=url.hostname,
-                port=port or 3306,
-                user=unquote(url.username or "") or None,
-                password=unquote(url.password or "").encode(),
-                database=unquote(url.path.strip("/")),
+                **connection_arguments(self.location),
+                charset="utf8mb4",
                 conv=pymysql.converters.encoders,  # and no decoders: values stay text
                 connect_timeout=10,
                 max_allowed_packet=1 << 30,
-                **given | {"charset": "utf8mb4"},
             )
         except (pymysql.Error, OSError) as error:
             message = f"Could not connect to {self.location}: {_cause(error)}."
@@ -108,7 +87,8 @@ class MySql(SqlDatabase):
         with self.session() as session:
             for table, column in session.execute(
                 "select table_name, column_name from information_schema.columns where table_schema = "
-                "database() and left(table_name, 12) != '_lakewright_' order by table_name, ordinal_position"
+                "database() and left(table_name, 12) != '_lakewright_' and extra not like '%INVISIBLE%' "
+                "order by table_name, ordinal_position"
             ):
                 outline.setdefault(table, []).append(column)
         return outline
@@ -140,10 +120,11 @@ class MySql(SqlDatabase):
                         "type_widened",
                         f"Column '{field.name}' fits no exact type, and was read as text.",
                     )
-            is_number = since and family(since.value.type) == "number"
-            chosen = where(part, since, str if is_number else _moment)
-            query = f"select {values.listed(schema)} from {name}{chosen}"
-            yield from values.fetched(session.stream(query), schema)
+            query = f"select * from {name}{self.where(part, since)}"
+            yield from session.select(query, schema)
+
+    def since_condition(self, since: Since) -> str | None:
+        return since_condition(since, str if family(since.value.type) == "number" else _moment)
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
         with self.session() as session, deadline.watching(lambda: self._stop(session)):
@@ -159,6 +140,9 @@ class MySql(SqlDatabase):
                     bound(sql, self.dialect, lambda n: f"({session.connection.escape(params[n])})")
                 )
                 schema = values.result_schema(cursor)
+                for field in filter(values.is_vector, values.fields_of(cursor)):
+                    message = f"Select the VECTOR '{field.name}' as vector_to_string({field.name})."
+                    raise LakewrightError("unsupported_value", message)
                 for field in (field for field in schema if t.is_float32(field.type)):
                     message = (
                         f"MySQL sends only six digits of the FLOAT '{field.name}'. Select it "
@@ -166,8 +150,9 @@ class MySql(SqlDatabase):
                     )
                     raise LakewrightError("unsupported_value", message)
                 yield from values.fetched(cursor, schema)
-                for _, _, said in session.execute("show warnings limit 3"):  # it casts leniently
-                    self.warn("database_warning", f"{self.location}: {said}")
+                for _, code, said in session.execute("show warnings"):
+                    if int(code) in _VALUE_CHANGED:
+                        raise sql_error(ValueError(f"MySQL changed a value: {said}"))
             except pymysql.Error as error:
                 raise sql_error(ValueError(_cause(error))) from None
 
@@ -190,7 +175,8 @@ class MySql(SqlDatabase):
             for (_, parent), pairs in links.items()
             if parent
         ]
-        return Keys(tuple(column for column, _ in links.get(("PRIMARY", None), [])), tuple(foreign))
+        primary = (column for column, _ in links.get(("PRIMARY", None), []) if column != ROW_ID)
+        return Keys(tuple(primary), tuple(foreign))
 
     def fingerprint(self, table: str) -> str | None:
         with self.session() as session:
@@ -232,7 +218,8 @@ class MySql(SqlDatabase):
         is_long = {f.name: f.length > 4 * _KEY_PREFIX for f in session.described(written)}
         index = ", ".join(quote(c) + f"({_KEY_PREFIX})" * is_long[c] for c in change.key)
         session.execute(
-            f"create temporary table {INCOMING} (_lakewright_known boolean default false, index ({index})) "
+            f"create temporary table {INCOMING} (_lakewright_known boolean default false, index ({index})"
+            f"{session.row_id()}) "
             f"engine = InnoDB {written} limit 0"
         )
         session.insert(INCOMING, change.rows)

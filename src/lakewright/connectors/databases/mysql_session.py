@@ -22,13 +22,16 @@ from lakewright.connectors.databases.publishing import (
     STATE_TABLE,
     definitions,
     same_columns,
+    would_cascade,
 )
+from lakewright.connectors.protocol import Change, Design
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import digest, quote
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.totals import Totals
 
 NAME_CHARACTERS = 64
+ROW_ID = "_lakewright_row"
 _MARK = re.compile(r"\[lakewright (\w+)\]")
 _WHERE = "table_schema = database() and table_name = %s"
 
@@ -75,6 +78,8 @@ class MySqlSession:
             kind = values.type_of(field)
             if field.type_code == FIELD_TYPE.DATETIME and (field.name,) in instants:
                 kind = pa.timestamp("us", "UTC")
+            elif field.type_code == FIELD_TYPE.BIT and field.length == 1:
+                kind = pa.bool_()
             elif (
                 field.type_code == FIELD_TYPE.TINY and field.length == 1
             ):  # BOOLEAN holds up to 127
@@ -120,10 +125,37 @@ class MySqlSession:
     def create(self, table: str, definitions: str) -> None:
         aside = self._set_aside(table)
         self.execute(
-            f"create table {aside} ({definitions}) engine = InnoDB comment = '{_marked('')}'"
+            f"create table {aside} ({definitions}{self.row_id()}) engine = InnoDB comment = '{_marked('')}'"
         )
 
-    def reset(self, table: str, rows: Rows) -> None:
+    def row_id(self) -> str:
+        """To end a list of columns with, on a server that refuses tables with no primary key."""
+        rules = self.execute(
+            "show variables where variable_name in ('sql_require_primary_key', 'innodb_force_primary_key')"
+        )
+        if not any(value == "ON" for _, value in rules):
+            return ""
+        return f", {ROW_ID} bigint unsigned invisible auto_increment primary key"
+
+    def design(self, table: str) -> Design:
+        found = self.execute(
+            "select column_name, coalesce(generation_expression, '') != '', is_nullable = 'NO' or column_key != '' "
+            "or extra != '' or coalesce(column_default, 'NULL') != 'NULL' "
+            f"from information_schema.columns where {_WHERE} and column_name != %s",
+            [table, ROW_ID],
+        )
+        generated = (name for name, is_generated, _ in found if is_generated == "1")
+        return Design(
+            frozenset(name for name, _, is_ruled in found if is_ruled == "1"), frozenset(generated)
+        )
+
+    def allow(self, change: Change) -> None:
+        """The server's own refusal names the privilege and the table."""
+
+    def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
+        """InnoDB does that by itself."""
+
+    def reset(self, table: str, rows: Rows, kept: Sequence[str]) -> None:
         existing = self.schema(table)
         links = self.execute(
             "select table_name, referenced_table_name, delete_rule from "
@@ -131,17 +163,10 @@ class MySqlSession:
             "where unique_constraint_schema = database() and %s in (table_name, referenced_table_name)",
             [table],
         )
-        if same_columns(existing, rows.schema):
+        if same_columns(existing, rows.schema, kept):
             for child, parent, rule in links:
                 if parent == table != child and rule not in ("RESTRICT", "NO ACTION"):
-                    message = (
-                        f"Replacing '{table}' would also change {child}, through a foreign "
-                        "key with an ON DELETE action."
-                    )
-                    raise LakewrightError(
-                        "replace_would_cascade",
-                        f"{message} Use mode: merge, which deletes nothing.",
-                    )
+                    raise would_cascade(table, child)
             self._to_empty.add(quote(table))  # once every table has its columns
             return
         triggers = (
@@ -156,14 +181,18 @@ class MySqlSession:
             raise LakewrightError("unusual_destination", f"{message} Alter it yourself first.")
         comment = self.connection.escape(_marked((self._about(table) or ("", ""))[1]))
         aside = self._set_aside(table)
-        changes = [f"drop {quote(c)}" for c in existing.names if c not in rows.schema.names]
+        changes = [
+            f"drop {quote(c)}" for c in existing.names if c not in (*rows.schema.names, *kept)
+        ]
         for field in rows.schema:
             if field.name not in existing.names or existing.field(field.name).type != field.type:
                 verb = "modify" if field.name in existing.names else "add"
                 changes.append(f"{verb} {quote(field.name)} {self.declare(field.name, rows)}")
-        if set(existing.names).isdisjoint(rows.schema.names):  # a table may not lose every column
+        if set(existing.names).isdisjoint(
+            (*rows.schema.names, *kept)
+        ):  # a table may not lose every column
             self.execute(
-                f"create table {aside} ({definitions(self, rows)}) engine = InnoDB comment = {comment}"
+                f"create table {aside} ({definitions(self, rows)}{self.row_id()}) engine = InnoDB comment = {comment}"
             )
         else:
             self.execute(f"create table {aside} like {quote(table)}")
@@ -181,9 +210,8 @@ class MySqlSession:
         return values.as_totals(list(measures), row)
 
     def select(self, query: str, schema: pa.Schema) -> Batches:
-        return values.fetched(
-            self.stream(f"select {values.listed(schema)} from ({query}) q"), schema
-        )
+        listed = values.listed(schema, self.described(f"select * from ({query}) q"))
+        return values.fetched(self.stream(f"select {listed} from ({query}) q"), schema)
 
     def stored_state(self, table: str) -> str | None:
         if not self.exists(STATE_TABLE):
@@ -193,7 +221,8 @@ class MySqlSession:
         )
         return str(found[0][0].decode()) if found else None
 
-    def store_state(self, table: str, state: str) -> None:
+    def store_state(self, change: Change) -> None:
+        table, state = change.table, change.state.model_dump_json()
         self.execute(f"replace into {STATE_TABLE} values (%s, %s)", [self._state_id(table), state])
 
     def finish(self) -> Callable[[], None]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import types as t
 from pymysql.constants import FIELD_TYPE, FLAG
@@ -21,7 +22,9 @@ from lakewright.core.types import MAX_DIGITS, convert, family, type_name
 Field = Any  # the driver's description of a column of a result
 INSTANT = "UTC"  # the comment on a DATETIME that holds instants, since TIMESTAMP ends in 2038
 _BINARY_CHARSET, _STATEMENT_CHARACTERS = 63, 1 << 20
+_VECTOR = 242  # a type that the driver does not know
 _TYPES = {
+    _VECTOR: pa.list_(pa.float32()),
     FIELD_TYPE.TINY: pa.int16(),
     FIELD_TYPE.YEAR: pa.int16(),
     FIELD_TYPE.INT24: pa.int32(),
@@ -106,9 +109,23 @@ def result_schema(cursor: Any) -> pa.Schema:
     return pa.schema(zip(distinct([field.name for field in fields]), types, strict=True))
 
 
-def listed(schema: pa.Schema) -> str:
-    """The columns to select. The server prints only six digits of a FLOAT."""
-    return ", ".join(quote(f.name) + " + 0e0" * t.is_float32(f.type) for f in schema)
+def is_vector(field: Field) -> bool:
+    return bool(field.type_code == _VECTOR)
+
+
+def listed(schema: pa.Schema, fields: Sequence[Field]) -> str:
+    """The columns to select, as the server must print them. Of a FLOAT it would give six digits."""
+    cells = []
+    for column, field in zip(schema, fields, strict=True):
+        cell = quote(column.name)
+        if is_vector(field):
+            cell = f"hex({cell})"
+        elif t.is_float32(column.type):
+            cell += " + 0e0"
+        elif t.is_boolean(column.type):  # which may be a BIT(1)
+            cell += " + 0"
+        cells.append(cell)
+    return ", ".join(cells)
 
 
 def fetched(cursor: Any, schema: pa.Schema) -> Batches:
@@ -123,6 +140,10 @@ def _typed(cells: Sequence[Any], field: pa.Field) -> pa.Array:
     kind = field.type
     if t.is_binary(kind):
         return pa.array(cells, kind)
+    if t.is_list(kind):
+        return pa.array(
+            [cell and np.frombuffer(bytes.fromhex(cell), "<f4") for cell in cells], kind
+        )
     try:
         text = pa.array(cells, pa.string())
         if family(kind) == "instant":
@@ -151,6 +172,11 @@ def inserts(name: str, rows: Rows) -> Iterator[str]:
 
 def _literals(column: pa.Array) -> list[str]:
     kind = family(column.type)
+    if t.is_list(column.type):  # for a VECTOR
+        vectors = column.to_pylist()
+        return [
+            "null" if v is None else f"x'{np.array(v, '<f4').tobytes().hex()}'" for v in vectors
+        ]
     if kind == "bytes":
         return ["null" if value is None else f"x'{value.hex()}'" for value in column.to_pylist()]
     if t.is_floating(column.type):

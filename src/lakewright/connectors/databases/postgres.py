@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 import psycopg
 import psycopg.sql
@@ -14,6 +15,7 @@ from pyarrow import types as t
 
 from lakewright.connectors.databases import postgres_binary as binary
 from lakewright.connectors.databases import postgres_values as values
+from lakewright.connectors.databases.postgres_grants import SHARED_STATES
 from lakewright.connectors.databases.postgres_session import NAME_BYTES, PostgresSession
 from lakewright.connectors.databases.publishing import (
     LOCK_SECONDS,
@@ -21,7 +23,6 @@ from lakewright.connectors.databases.publishing import (
     SqlDatabase,
     by_table,
 )
-from lakewright.connectors.databases.ranges import where
 from lakewright.connectors.protocol import ForeignKey, Keys, Since
 from lakewright.core import names
 from lakewright.core.duck import Deadline, sql_error
@@ -29,8 +30,11 @@ from lakewright.core.errors import LakewrightError, over_limit
 from lakewright.core.names import literal, quote
 from lakewright.core.readonly import as_subquery
 from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import family
+from lakewright.core.settings import Strict
+from lakewright.core.types import NATIVE, family
 
+_FOREIGN = ["pgbouncer", "connection_limit", "pool_timeout", "supa", "schema", "currentSchema"]
+_FOREIGN += ["ApplicationName", "prepareThreshold", "reWriteBatchedInserts", "stringtype"]
 _HOLDER = "lakewright snapshot "
 _VECTOR = r"\b(?:vector|halfvec)(?:\((\d+)\))?$"
 _DISTANCES = {"cosine": "<=>", "l2": "<->", "inner_product": "<#>"}
@@ -45,9 +49,15 @@ _COLUMNS_OF = """array(select attname::text from unnest({1}) with ordinality u(n
     join pg_attribute on attrelid = {0} and attnum = number order by position)"""
 
 
+class Options(Strict):
+    row_security: bool = False  # whether to take just the rows that policies let this role see
+
+
 class Postgres(SqlDatabase):
     dialect = "postgres"
     has_schemas = True
+    options = Options
+    keeps_given_ids = "overriding system value"
 
     @contextmanager
     def session(self, *, write: bool = False) -> Iterator[PostgresSession]:
@@ -57,15 +67,34 @@ class Postgres(SqlDatabase):
                 connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
             try:
                 connection.execute(_SETTINGS + "; set constraints all deferred" * write)
+                if not self.location.parse_options(Options).row_security:
+                    connection.execute("set local row_security = off")  # an error, not fewer rows
+                if schema := self._parameters.get("currentSchema") or self._parameters.get(
+                    "schema"
+                ):
+                    connection.execute(
+                        f"set local search_path = {', '.join(map(quote, schema.split(',')))}"
+                    )
                 yield PostgresSession(connection)
             except psycopg.Error as error:
                 message = f"{self.location}: {_cause(error)}. Correct that and run again."
                 raise LakewrightError("database_error", message) from None
 
+    @property
+    def _parameters(self) -> dict[str, str]:
+        pairs = (pair.partition("=") for pair in self.location.url.rpartition("?")[2].split("&"))
+        return {key: unquote(value) for key, _, value in pairs} if "?" in self.location.url else {}
+
+    def _for_libpq(self) -> str:
+        """Without the parameters that only other clients know."""
+        address, _, query = self.location.url.rpartition("?")
+        kept = [pair for pair in query.split("&") if pair.partition("=")[0] not in _FOREIGN]
+        return f"{address}?{'&'.join(kept)}".removesuffix("?") if address else self.location.url
+
     def _connect(self) -> values.Connection:
         patience = {} if "connect_timeout" in self.location.url else {"connect_timeout": "10"}
         try:
-            url = psycopg.conninfo.make_conninfo(self.location.url, **patience)
+            url = psycopg.conninfo.make_conninfo(self._for_libpq(), **patience)
         except psycopg.Error:  # its message may quote part of the password
             message = (
                 f"{self.location} is not of the form postgresql://USER:PASSWORD@HOST/DATABASE."
@@ -85,9 +114,10 @@ class Postgres(SqlDatabase):
             found = session.execute(
                 f"""select {_SPELLING}, array(select attname::text from pg_attribute
                     where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum)
-                from pg_class c where relkind in ('r', 'p', 'v', 'm', 'f') and relname != %s
-                and relnamespace::regnamespace::text !~ '^(pg_|information_schema$)' order by 1""",
-                [STATE_TABLE],
+                from pg_class c where relkind in ('r', 'p', 'v', 'm', 'f') and relname != all(%s)
+                and relnamespace::regnamespace::text !~ '^(pg_|information_schema$)'
+                and has_schema_privilege(relnamespace, 'usage') order by 1""",
+                [[STATE_TABLE, SHARED_STATES]],
             )
         return dict(found)
 
@@ -97,6 +127,7 @@ class Postgres(SqlDatabase):
                 f"""select {_SPELLING}, nspname || '.' || relname
                 from pg_class c join pg_namespace n on n.oid = relnamespace
                 where relkind in ('r', 'p') and not relispartition and relname != %s
+                and has_schema_privilege(n.oid, 'usage')
                 and nspname !~ '^(pg_|information_schema$)' order by 1""",
                 [STATE_TABLE],
             )
@@ -104,9 +135,31 @@ class Postgres(SqlDatabase):
 
     def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
         with self.session() as session:
-            query = f"select * from {session.name(table)}{where(part, since)}"
+            query = f"select * from {session.name(table)}{self.where(part, since)}"
             selected = values.selection(session.connection, f"({query})", self.warn)
-            yield from binary.copy_out(session.connection, selected)
+            natives = {
+                column: {NATIVE: f"postgres:{declared}"}
+                for column, declared in session.declared(table).items()
+                if values.NATIVE_TYPES.fullmatch(declared)
+            }
+            for batch in binary.copy_out(session.connection, selected):
+                schema = pa.schema(f.with_metadata(natives.get(f.name, {})) for f in batch.schema)
+                yield pa.record_batch(batch.columns, schema)
+
+    def since_condition(self, since: Since) -> str | None:
+        condition = super().since_condition(since)
+        if condition and since.horizon is not None:
+            condition += f" or age(xmin) <= age('{since.horizon}'::xid)"
+        return condition
+
+    def horizon(self, table: str) -> int | None:
+        with self.session() as session:
+            found = session.execute(
+                "select mod(pg_snapshot_xmin(pg_current_snapshot())::text::numeric, 4294967296)::bigint "
+                "from pg_class where oid = %s::regclass and relkind in ('r', 'p')",
+                [session.name(table)],
+            )
+        return found[0][0] if found else None
 
     @contextmanager
     def shared_snapshot(self, lasting: float | None) -> Iterator[str]:
@@ -272,5 +325,10 @@ class Postgres(SqlDatabase):
 
 
 def _cause(error: psycopg.Error) -> str:
-    parts = [error.diag.message_primary or str(error), error.diag.message_detail]
+    parts = [error.diag.message_primary or str(error), error.diag.message_detail or ""]
+    if "row-level security" in parts[0] and "query would be affected" in parts[0]:
+        parts.append(
+            "use a role with BYPASSRLS, or set the option `row_security: true` to take only the "
+            "rows that this one sees"
+        )
     return "; ".join(part.strip().rstrip(".") for part in parts if part)

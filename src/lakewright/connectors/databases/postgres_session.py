@@ -11,17 +11,20 @@ import pyarrow as pa
 from pyarrow import types as t
 
 from lakewright.connectors.databases import postgres_binary as binary
+from lakewright.connectors.databases import postgres_grants as grants
 from lakewright.connectors.databases import postgres_values as values
 from lakewright.connectors.databases.publishing import (
     STATE_TABLE,
     holds,
+    would_cascade,
 )
-from lakewright.connectors.protocol import ignore
+from lakewright.connectors.protocol import Change, Design, ignore
 from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.totals import Totals
+from lakewright.core.types import native_type
 
 NAME_BYTES = 63
 
@@ -74,7 +77,38 @@ class PostgresSession:
             self.execute(f"lock table {self.name(table)} in share row exclusive mode")
 
     def declare(self, column: str, rows: Rows) -> str:
-        return values.declared_type(rows.schema.field(column).type)
+        field = rows.schema.field(column)
+        native = native_type(field, "postgres")
+        return (
+            native
+            if native and values.NATIVE_TYPES.fullmatch(native)
+            else values.declared_type(field.type)
+        )
+
+    def design(self, table: str) -> Design:
+        found = self.execute(
+            """select attname::text, attgenerated != '', attnotnull or atthasdef or attidentity != ''
+                or exists (select from pg_constraint where conrelid = attrelid and attnum = any(conkey))
+            from pg_attribute where attrelid = %s::regclass and attnum > 0 and not attisdropped""",
+            [self.name(table)],
+        )
+        generated = (name for name, is_generated, _ in found if is_generated)
+        return Design(
+            frozenset(name for name, _, is_ruled in found if is_ruled), frozenset(generated)
+        )
+
+    def allow(self, change: Change) -> None:
+        if change.existed:
+            grants.require_table_grants(self.execute, self.name(change.table), change)
+            return
+        given = self.name(change.table.split(".", 1)[0]) if "." in change.table else None
+        query = "select coalesce(%s, quote_ident(current_schema()))::text"
+        ((schema,),) = self.execute(f"select to_regnamespace(({query}))::text", [given])
+        if schema and not grants.may_create(self.execute, schema):
+            raise grants.missing_grant(self.execute, f"CREATE ON SCHEMA {schema}", "create a table")
+
+    def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
+        grants.advance_sequences(self.execute, self.name(table), columns)
 
     def create(self, table: str, definitions: str) -> None:
         if "." in table:
@@ -84,7 +118,7 @@ class PostgresSession:
                 self.execute(f"create schema if not exists {schema}")
         self.execute(f"create table {self.name(table)} ({definitions})")
 
-    def reset(self, table: str, rows: Rows) -> None:
+    def reset(self, table: str, rows: Rows, kept: Sequence[str]) -> None:
         name, existing, now = self.name(table), self.schema(table), self.declared(table)
         cascades = self.execute(
             "select conrelid::regclass::text from pg_constraint where confrelid = %s::regclass "
@@ -92,14 +126,12 @@ class PostgresSession:
             [name],
         )
         if cascades:
-            raise LakewrightError(
-                "replace_would_cascade",
-                f"Replacing '{table}' would also change {cascades[0][0]}, through a foreign key "
-                "with an ON DELETE action. Use mode: merge, which deletes nothing.",
-            )
+            raise would_cascade(table, cascades[0][0])
         # TRUNCATE would block readers, and show an empty table to those with older snapshots.
         self.execute(f"delete from {name}")
-        changes = [f"drop {quote(c)}" for c in existing.names if c not in rows.schema.names]
+        changes = [
+            f"drop {quote(c)}" for c in existing.names if c not in (*rows.schema.names, *kept)
+        ]
         for field in rows.schema:
             declared = self.declare(field.name, rows)
             if field.name not in existing.names:
@@ -111,6 +143,7 @@ class PostgresSession:
 
     def insert(self, name: str, rows: Rows) -> None:
         columns = ", ".join(map(quote, rows.schema.names))
+        values.require_no_nul(rows)
         is_binary = binary.can_encode(rows.schema, self._declared(name))
         statement = f"copy {name} ({columns}) from stdin {'binary' if is_binary else 'csv'}"
         with self.connection.cursor().copy(statement) as copy:
@@ -135,23 +168,34 @@ class PostgresSession:
         return binary.copy_out(self.connection, selected)
 
     def stored_state(self, table: str) -> str | None:
-        if not self._exists(states := self._state_table(table)):
+        schema = self._schema_of(table)
+        if not self._exists(f"{schema}.{STATE_TABLE}"):
             return None
-        query = f"select state from {states.replace('%', '%%')} where relation = %s::regclass"
-        found = self.execute(query, [self.name(table)])
+        states = self._states(schema).replace("%", "%%")
+        found = self.execute(
+            f"select state from {states} where relation = %s::regclass", [self.name(table)]
+        )
         return found[0][0] if found else None
 
-    def store_state(self, table: str, state: str) -> None:
+    def store_state(self, change: Change) -> None:
         # A regclass follows its table through renames and pg_dump, and dangles once it is dropped.
-        if not self._exists(states := self._state_table(table)):
+        schema = self._schema_of(change.table)
+        if not self._exists(f"{schema}.{grants.SHARED_STATES}"):
             self._advisory_lock(STATE_TABLE)
-            self.execute(
-                f"create table if not exists {states} (relation regclass primary key, state text)"
-            )
+            if not self._exists(f"{schema}.{STATE_TABLE}"):
+                if not grants.may_create(self.execute, schema):
+                    if change.mode == "append" and not change.state.cursors:
+                        return  # there is no owner or cursor to remember
+                    why = "create the table that keeps owners and cursors"
+                    raise grants.missing_grant(self.execute, f"CREATE ON SCHEMA {schema}", why)
+                self.execute(
+                    f"create table {schema}.{STATE_TABLE} (relation regclass primary key, state text)"
+                )
+            grants.share_states(self.execute, schema)
         self.execute(
-            f"insert into {states.replace('%', '%%')} values (%s::regclass, %s) "
+            f"insert into {self._states(schema).replace('%', '%%')} values (%s::regclass, %s) "
             "on conflict (relation) do update set state = excluded.state",
-            [self.name(table), state],
+            [self.name(change.table), change.state.model_dump_json()],
         )
 
     def finish(self) -> Callable[[], None]:
@@ -161,9 +205,15 @@ class PostgresSession:
     def _exists(self, name: str) -> bool:
         return self.execute("select to_regclass(%s)", [name]) != [(None,)]
 
-    def _state_table(self, table: str) -> str:
+    def _schema_of(self, table: str) -> str:
         query = "select relnamespace::regnamespace::text from pg_class where oid = %s::regclass"
-        return f"{self.execute(query, [self.name(table)])[0][0]}.{STATE_TABLE}"
+        return str(self.execute(query, [self.name(table)])[0][0])
+
+    def _states(self, schema: str) -> str:
+        if name := grants.usable_states(self.execute, schema):
+            return name
+        what = f"SELECT, INSERT, UPDATE ON {schema}.{STATE_TABLE}"
+        raise grants.missing_grant(self.execute, what, "keep owners and cursors")
 
     def _advisory_lock(self, name: str) -> None:
         self.execute("select pg_advisory_xact_lock(hashtext('lakewright'), hashtext(%s))", [name])

@@ -11,6 +11,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +23,7 @@ from lakewright.connectors.protocol import ANY_NUMBER, Warn
 from lakewright.connectors.shapes import build
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import distinct, quote
+from lakewright.core.rows import Rows
 from lakewright.core.totals import LARGEST_SUMMED, ROWS, Totals
 from lakewright.core.types import MAX_DIGITS, convert, type_name
 from lakewright.core.values import as_text
@@ -43,6 +45,25 @@ TYPES = {
     "timestamptz": pa.timestamp("us", "UTC"),
 }
 _NAMES = {kind: name for name, kind in TYPES.items()}
+# Those that are read as text, and that every PostgreSQL database has.
+NATIVE_TYPES = re.compile(
+    r"(?:uuid|jsonb?|interval|inet|cidr|macaddr8?|xml|tsvector|point|time with time zone"
+    r"|(?:int4|int8|num|ts|tstz|date)(?:multi)?range)(?:\[\])?"
+)
+
+
+def require_no_nul(rows: Rows) -> None:
+    names = [field.name for field in rows.schema if t.is_string(field.type)]
+    for batch in rows.batches() if names else ():
+        for name in names:
+            data = batch[name].buffers()[2]
+            may_have = data is not None and not np.frombuffer(data, np.uint8).all()
+            if may_have and pc.match_substring(batch[name], "\0").true_count:
+                raise LakewrightError(
+                    "unsupported_value",
+                    f"Column '{name}' holds the character NUL, which PostgreSQL's text cannot. Take "
+                    f"it out in a sql step, with replace({quote(name)}, chr(0), '').",
+                )
 
 
 def declared_type(kind: pa.DataType) -> str:

@@ -10,10 +10,11 @@ from typing import Any, Protocol, Self
 
 import pyarrow as pa
 
-from lakewright.connectors.databases.ranges import key_ranges
+from lakewright.connectors.databases.ranges import key_ranges, since_condition
 from lakewright.connectors.protocol import (
     ANY_NUMBER,
     Change,
+    Design,
     Existing,
     Keys,
     SharesSnapshot,
@@ -60,8 +61,17 @@ class Session(Protocol):
 
     def create(self, table: str, definitions: str) -> None: ...
 
-    def reset(self, table: str, rows: Rows) -> None:
-        """Empty the table and give it the columns of ``rows``, keeping what is attached to it."""
+    def design(self, table: str) -> Design: ...
+
+    def allow(self, change: Change) -> None:
+        """Raise, naming what is missing, unless this login may make the change."""
+
+    def reset(self, table: str, rows: Rows, kept: Sequence[str]) -> None:
+        """Empty the table and give it the columns of ``rows`` and those ``kept``. What is attached
+        to it stays."""
+
+    def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
+        """Move the counters behind these columns past the values that they now hold."""
 
     def insert(self, name: str, rows: Rows) -> None: ...
 
@@ -73,7 +83,7 @@ class Session(Protocol):
     def stored_state(self, table: str) -> str | None:
         """The table's state as JSON, unless the table has been dropped since it was stored."""
 
-    def store_state(self, table: str, state: str) -> None: ...
+    def store_state(self, change: Change) -> None: ...
 
     def finish(self) -> Callable[[], None]:
         """Make the last checks that could fail, and return the call that commits."""
@@ -85,10 +95,12 @@ class SqlDatabase(ABC):
     dialect: str
     in_place = True
     has_schemas = False
+    options: type[Strict] = Strict
+    keeps_given_ids = ""  # what an INSERT must say for that
     promise = "All its tables commit in one transaction."
 
     def __init__(self, location: Location, warn: Warn) -> None:
-        location.parse_options(Strict)
+        location.parse_options(self.options)
         self.location = location
         self.warn = warn
 
@@ -108,6 +120,21 @@ class SqlDatabase(ABC):
 
     def read(self, table: str, since: Since | None = None) -> Batches:
         return self.read_part(table, (), since)
+
+    def since_condition(self, since: Since) -> str | None:
+        """Which rows ``read`` gives for ``since``, if not all."""
+        return since_condition(since)
+
+    def count_unread(self, table: str, since: Since) -> int:
+        if not (condition := self.since_condition(since)):
+            return 0
+        with self.session() as session:
+            query = f"select count(*) from {session.name(table)} where not ({condition})"
+            return int(session.execute(query)[0][0])
+
+    def where(self, part: Sequence[str], since: Since | None) -> str:
+        conditions = [*part, *filter(None, [self.since_condition(since) if since else None])]
+        return f" where ({') and ('.join(conditions)})" if conditions else ""
 
     def divide(self, table: str, column: str | None, count: int) -> list[list[str]]:
         if not (column := column or next(iter(self.keys(table).primary), None)):
@@ -147,6 +174,14 @@ class SqlDatabase(ABC):
         with self.session() as session:
             return session.exists(table)
 
+    def is_empty(self, table: str) -> bool:
+        with self.session() as session:
+            return not session.execute(f"select 1 from {session.name(table)} limit 1")
+
+    def design(self, table: str) -> Design:
+        with self.session() as session:
+            return session.design(table)
+
     def state(self, table: str) -> TableState | None:
         if not self.exists(table):
             return None
@@ -170,12 +205,15 @@ class SqlDatabase(ABC):
                 exists = session.exists(change.table)
                 now = _state(session, change.table) if exists else None
                 if still_to_publish(change, exists, now, self._target(change)):
+                    session.allow(change)
                     pending.append(change)
             for change in pending:  # before any rows, since in MySQL this ends the transaction
                 _shape(session, change)
             for change in pending:
                 self._fill(session, change)
-                session.store_state(change.table, change.state.model_dump_json())
+                if change.existed:
+                    session.advance_sequences(change.table, change.rows.schema.names)
+                session.store_state(change)
             yield session.finish()
 
     @contextmanager
@@ -190,7 +228,7 @@ class SqlDatabase(ABC):
         if updates := ", ".join(f"{c} = s.{c}" for c in columns if c not in key):
             session.execute(f"update {name} as t set {updates} from {INCOMING} as s where {match}")
         session.execute(
-            f"insert into {name} ({', '.join(columns)}) select s.* from {INCOMING} as s "
+            f"insert into {name} ({', '.join(columns)}) {self.keeps_given_ids} select s.* from {INCOMING} as s "
             f"left join {name} as t on {match} where t.{key[0]} is null"
         )
         yield
@@ -238,10 +276,37 @@ def holds(column: pa.Field, kind: pa.DataType) -> bool:
     return column.type == kind or (column.metadata == ANY_NUMBER and family(kind) == "number")
 
 
-def same_columns(existing: pa.Schema, wanted: pa.Schema) -> bool:
-    if set(existing.names) != set(wanted.names):
+def same_columns(existing: pa.Schema, wanted: pa.Schema, kept: Sequence[str] = ()) -> bool:
+    if set(existing.names) != {*wanted.names, *kept}:
         return False
     return all(holds(existing.field(field.name), field.type) for field in wanted)
+
+
+def in_place_changes(session: Session, table: str, rows: Rows, kept: Sequence[str]) -> list[str]:
+    """The ALTER TABLE clauses that give a table with constraints its new columns, in a system that
+    could change a column's type only by making the table again."""
+    existing = session.schema(table)
+    for field in rows.schema:
+        if field.name in existing.names and not holds(existing.field(field.name), field.type):
+            raise LakewrightError(
+                "unusual_destination",
+                f"Column '{field.name}' would get another type, and '{table}' would lose its "
+                "constraints in the exchange. Alter the column yourself, or cast the rows.",
+            )
+    added = (name for name in rows.schema.names if name not in existing.names)
+    dropped = (name for name in existing.names if name not in (*rows.schema.names, *kept))
+    return [
+        *(f"add column {quote(name)} {session.declare(name, rows)}" for name in added),
+        *(f"drop column {quote(name)}" for name in dropped),
+    ]
+
+
+def would_cascade(table: str, child: str) -> LakewrightError:
+    return LakewrightError(
+        "replace_would_cascade",
+        f"Replacing '{table}' would also change {child}, through a foreign key with an ON DELETE "
+        "action. Use mode: merge, which deletes nothing.",
+    )
 
 
 def _state(session: Session, table: str) -> TableState | None:
@@ -257,7 +322,7 @@ def _shape(session: Session, change: Change) -> None:
     if not change.existed:
         session.create(change.table, definitions(session, rows))
     elif change.mode == "replace":
-        session.reset(change.table, rows)
+        session.reset(change.table, rows, change.kept)
     else:
         name, present = session.name(change.table), session.schema(change.table).names
         for column in (column for column in rows.schema.names if column not in present):

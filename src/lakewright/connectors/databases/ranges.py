@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -12,12 +12,11 @@ from lakewright.core.names import literal, quote
 from lakewright.core.types import convert, family
 
 
-def where(part: Sequence[str], since: Since | None, spell: Callable[[str], str] = literal) -> str:
-    conditions = list(part)
-    if since and family(since.value.type) != "text":  # text may have its own collation
-        start = spell(convert(pa.array([since.value]), pa.string())[0].as_py())
-        conditions.append(f"{quote(since.column)} >= {start} or {quote(since.column)} is null")
-    return f" where ({') and ('.join(conditions)})" if conditions else ""
+def since_condition(since: Since, spell: Callable[[str], str] = literal) -> str | None:
+    if family(since.value.type) == "text":  # which may have its own collation
+        return None
+    start = spell(convert(pa.array([since.value]), pa.string())[0].as_py())
+    return f"{quote(since.column)} >= {start} or {quote(since.column)} is null"
 
 
 def key_ranges(

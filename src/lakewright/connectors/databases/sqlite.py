@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from lakewright.connectors.databases.publishing import (
     STATE_TABLE,
     SqlDatabase,
     definitions,
+    in_place_changes,
     same_columns,
+    would_cascade,
 )
-from lakewright.connectors.databases.ranges import where
 from lakewright.connectors.databases.sqlite_values import (
     checked_array,
     column_batches,
@@ -26,8 +28,17 @@ from lakewright.connectors.databases.sqlite_values import (
     stored_values,
     typed_batches,
 )
-from lakewright.connectors.files.table_file import file_fingerprint
-from lakewright.connectors.protocol import ANY_NUMBER, ForeignKey, Keys, Since, Warn, ignore
+from lakewright.connectors.files.source_file import file_fingerprint
+from lakewright.connectors.protocol import (
+    ANY_NUMBER,
+    Change,
+    Design,
+    ForeignKey,
+    Keys,
+    Since,
+    Warn,
+    ignore,
+)
 from lakewright.core import names
 from lakewright.core.duck import Deadline, sql_error
 from lakewright.core.errors import LakewrightError
@@ -57,7 +68,8 @@ class Sqlite(SqlDatabase):
         try:
             with closing(_connect(self.location.path, write)) as connection:
                 connection.execute("begin immediate" if write else "begin")
-                yield _Session(connection, self.warn)
+                connection.execute("pragma defer_foreign_keys = on")
+                yield _Session(connection)
         except sqlite3.Error as error:
             busy = "locked" in str(error)
             fix = "Close the program that is writing it." if busy else "Nothing in it was changed."
@@ -79,7 +91,10 @@ class Sqlite(SqlDatabase):
 
     def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
         with self.session() as session:
-            yield from session.read(table, self.warn, where(part, None))
+            yield from session.read(table, self.warn, self.where(part, None))
+
+    def since_condition(self, since: Since) -> None:
+        """A column may hold values of any type, and its type is judged on them all."""
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
         with self.session() as session, deadline.watching(session.connection.interrupt):
@@ -133,9 +148,9 @@ class Sqlite(SqlDatabase):
 
 
 class _Session:
-    def __init__(self, connection: sqlite3.Connection, warn: Warn) -> None:
+    def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        self.warn = warn
+        self._orphans: set[tuple[Any, ...]] | None = None  # those that were there before
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, params).fetchall()
@@ -168,6 +183,31 @@ class _Session:
 
     def lock(self, table: str) -> None:
         """The transaction already holds the whole file."""
+        if self._orphans is None:
+            self._orphans = self._broken_links()
+
+    def design(self, table: str) -> Design:
+        columns = self.execute(
+            'select name, pk or "notnull" or dflt_value is not null, hidden > 1 from pragma_table_xinfo(?)',
+            [table],
+        )
+        linked = self.execute(
+            'select "from" from pragma_foreign_key_list(?1) union select i.name from '
+            "pragma_index_list(?1) l, pragma_index_info(l.name) i where l.origin != 'c'",
+            [table],
+        )
+        ruled = {name for name, has_rule, is_generated in columns if has_rule or is_generated}
+        made = self.execute("select sql from sqlite_master where name = ? collate nocase", [table])
+        if any(re.search(r"\b(?:check\s*\(|collate\s)", sql or "", re.I) for (sql,) in made):
+            ruled |= {name for name, _, _ in columns}  # SQLite does not say which these are about
+        generated = (name for name, _, is_generated in columns if is_generated)
+        return Design(frozenset(ruled | {name for (name,) in linked}), frozenset(generated))
+
+    def allow(self, change: Change) -> None:
+        """Whoever can open the file may do anything."""
+
+    def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
+        """SQLite does that by itself."""
 
     def declare(self, column: str, rows: Rows) -> str:
         kind = rows.schema.field(column).type
@@ -179,8 +219,17 @@ class _Session:
     def create(self, table: str, definitions: str) -> None:
         self.execute(f"create table {quote(table)} ({definitions})")
 
-    def reset(self, table: str, rows: Rows) -> None:
-        if same_columns(self.schema(table), rows.schema) and not self._too_long(table, rows):
+    def reset(self, table: str, rows: Rows, kept: Sequence[str]) -> None:
+        for (child,) in self.execute(
+            'select m.name from sqlite_master m, pragma_foreign_key_list(m.name) k where k."table" = ?1 '
+            "collate nocase and m.name != ?1 collate nocase and k.on_delete not in ('NO ACTION', 'RESTRICT')",
+            [table],
+        ):
+            raise would_cascade(table, child)
+        is_alike = same_columns(self.schema(table), rows.schema) and not self._too_long(table, rows)
+        if is_alike or self.design(table).ruled:
+            for clause in in_place_changes(self, table, rows, kept):
+                self.execute(f"alter table {quote(table)} {clause}")
             self.execute(f"delete from {quote(table)}")
             return
         attached = self.execute(
@@ -188,8 +237,6 @@ class _Session:
             "and type in ('index', 'trigger') and sql is not null",
             [table],
         )
-        if any(self.execute('select 1 from pragma_table_info(?) where pk or "notnull"', [table])):
-            self.warn("constraints_lost", f"'{table}' got new columns and lost its constraints.")
         self.execute(f"drop table {quote(table)}")
         self.create(table, definitions(self, rows))
         for (statement,) in attached:
@@ -227,7 +274,8 @@ class _Session:
         found = self.execute(f"select state from {STATE_TABLE} where name = ?", [table.lower()])
         return found[0][0] if found else None
 
-    def store_state(self, table: str, state: str) -> None:
+    def store_state(self, change: Change) -> None:
+        table, state = change.table, change.state.model_dump_json()
         self.execute(
             f"create table if not exists {STATE_TABLE} (name text primary key, state text)"
         )
@@ -240,7 +288,14 @@ class _Session:
         )
 
     def finish(self) -> Callable[[], None]:
+        for child, _, parent, _ in self._broken_links() - (self._orphans or set()):
+            raise sqlite3.IntegrityError(f"a row of {child} would refer to none of {parent}")
         return self.connection.commit
+
+    def _broken_links(self) -> set[tuple[Any, ...]]:
+        with suppress(sqlite3.OperationalError):  # a link to a column that is no key
+            return set(self.execute("pragma foreign_key_check"))
+        return set()
 
     def _too_long(self, table: str, rows: Rows) -> str | None:
         declared = self.declared(table)
@@ -259,6 +314,7 @@ def _connect(path: Path, write: bool) -> sqlite3.Connection:
         f"{path.as_uri()}?mode={mode}", LOCK_SECONDS, isolation_level=None, uri=True
     )
     connection.execute(f"pragma query_only = {not write}")
+    connection.execute("pragma foreign_keys = on")
     return connection
 
 

@@ -96,6 +96,10 @@ class Warehouse:
     def state(self, table: str) -> TableState | None:
         return existing.state if (existing := self.inspect(table)) else None
 
+    def is_empty(self, table: str) -> bool:
+        existing = self.inspect(table)
+        return not (existing and existing.has_rows)
+
     def inspect(self, table: str) -> Existing | None:
         with self._link.sql() as sql:
             return _inspect(sql, _named(table), _finish(sql, _named(table)))

@@ -5,25 +5,31 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import pyarrow as pa
 from pydantic import NonNegativeInt
 
+from lakewright.connectors.files.footer import without_totals
 from lakewright.connectors.files.text_types import DateOrder, TextColumn
 from lakewright.connectors.protocol import Warn
 from lakewright.core.errors import LakewrightError, suggest
+from lakewright.core.locations import Expected
 from lakewright.core.names import distinct
 from lakewright.core.rows import Batches
 from lakewright.core.settings import Strict
 
 
-class CellOptions(Strict):
-    skip: NonNegativeInt | None = None  # lines above the header
-    header: bool = True
+class TypeOptions(Strict):
     decimal: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
     text: list[str] = []  # columns to keep exactly as written
+
+
+class CellOptions(TypeOptions):
+    skip: NonNegativeInt | None = None  # lines above the header
+    header: bool | None = None
 
 
 @dataclass
@@ -32,6 +38,7 @@ class Skipped:
 
     title: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    totals: str = ""
     headers: int = 0
     blank: int = 0
     unnamed: int = 0
@@ -41,6 +48,7 @@ class Skipped:
         parts = [
             title and f"{len(title)} lines above the header ('{title[0][:60]}')",
             notes and f"{len(notes)} lines of notes ('{notes[0][:60]}')",
+            self.totals and f"a row of totals ('{self.totals[:60]}')",
             self.headers and f"{self.headers} repeats of the header",
             self.blank and f"{self.blank} blank rows",
             self.unnamed and f"{self.unnamed} columns with no name and no values",
@@ -58,13 +66,13 @@ class CellTable:
     has_margins: bool = False  # whether a column with no name and no values is only layout
     point_is_usual: bool = True  # whether 1.234 is a fraction, unless another column says not
 
-    def typed(self, options: CellOptions, warn: Warn) -> Batches:
+    def typed(self, options: TypeOptions, expected: Expected, warn: Warn) -> Batches:
         """Cells wait on disk, converted as seemed likeliest, until the last has had its say.
         Only if that changes a type are they read again."""
-        columns = self._columns(options)
+        columns = self._columns(options, expected)
         with tempfile.TemporaryFile() as spool:
             parts = []
-            for batch in self.cells():
+            for batch in self._rows():
                 early = [c.observe(cells) for c, cells in zip(columns, batch.columns, strict=True)]
                 arrays = [batch.column(i) if done is None else done for i, done in enumerate(early)]
                 part = pa.record_batch(arrays, batch.schema.names)
@@ -77,7 +85,7 @@ class CellTable:
                 for schema, size, done in parts
             )
             if not all(columns[i].is_final(kind) for *_, done in parts for i, kind in done.items()):
-                batches = ((batch, {}) for batch in self.cells())
+                batches = ((batch, {}) for batch in self._rows())
             for batch, done in batches:
                 arrays = [
                     batch.column(i) if i in done else columns[i].convert(batch.column(i))
@@ -85,7 +93,10 @@ class CellTable:
                 ]
                 yield pa.record_batch(arrays, [columns[i].name for i in kept])
 
-    def _columns(self, options: CellOptions) -> list[TextColumn]:
+    def _rows(self) -> Batches:
+        return without_totals(self.cells, partial(setattr, self.skipped, "totals"))
+
+    def _columns(self, options: TypeOptions, expected: Expected) -> list[TextColumn]:
         names = distinct(self.header)
         for wanted in options.text:
             if wanted not in names:
@@ -93,7 +104,8 @@ class CellTable:
                 raise LakewrightError("bad_option", f"{self.name} has no column '{wanted}'. {hint}")
         columns = [TextColumn(name, options.decimal, options.date_order) for name in names]
         for column in columns:
-            if column.name in options.text:
+            column.is_key = column.name.lower() in expected.keys
+            if column.name in options.text or column.name.lower() in expected.text:
                 column.readings = []
         return columns
 
@@ -117,13 +129,21 @@ class CellTable:
                 )
                 warn(
                     "type_widened",
-                    f"{message} If that is a row of totals or units, filter it out and cast the column.",
+                    f"{message} If that is no row of data, filter it out and cast the column.",
                 )
+            if symbol := column.symbol:
+                meaning = (
+                    "fractions, so that 50% is 0.5"
+                    if symbol == "%"
+                    else f"numbers, without {symbol}"
+                )
+                message = f"In {self.name}, the cells of '{column.name}' were read as {meaning}."
+                warn("symbols_dropped", f"{message} List the column under `text` to keep them.")
             if column.markers and not column.is_text:
                 warn(
                     "missing_markers",
                     f"In {self.name}, {column.markers} cells of '{column.name}' such as NA or "
-                    "NULL were read as NULL. List the column under `text` to keep them.",
+                    "#DIV/0! were read as NULL. List the column under `text` to keep them.",
                 )
         self.skipped.unnamed = len(columns) - len(kept)
         self.skipped.report(self.name, warn)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,17 +14,22 @@ import pyarrow.csv as arrow_csv
 
 from lakewright.connectors.csv_text import text_cells
 from lakewright.connectors.files.cell_table import Skipped
-from lakewright.connectors.files.csv_layout import MAX_CELL_BYTES, Layout, is_prose
+from lakewright.connectors.files.csv_layout import Layout, row_too_long
+from lakewright.connectors.files.footer import is_note
+from lakewright.connectors.files.header import is_prose
+from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import distinct
 from lakewright.core.rows import Batches, with_schema
 
 _MAX_NOTE_LINES = 30
+_COMPARED_ROWS = 1000  # that a note has to be unlike
+_ESCAPES = {"t": "\t", "n": "\n", "r": "\r"}
 
 
 class Cells:
-    def __init__(self, path: Path, name: str, encoding: str, layout: Layout) -> None:
-        self.path, self.name, self.encoding, self.layout = path, name, encoding, layout
+    def __init__(self, path: Path, name: str, layout: Layout) -> None:
+        self.path, self.name, self.layout = path, name, layout
         self.names = distinct(layout.header)
         self.skipped = Skipped(layout.title)
         self.block_bytes = 4 << 20  # larger blocks parse more slowly, but a row must fit in one
@@ -40,6 +44,8 @@ class Cells:
         for batch in self._parsed():
             if held is not None:
                 yield self._drop_blank(held)
+            if self.layout.quoting == "dump":
+                batch = pa.record_batch(list(map(_unescaped, batch.columns)), batch.schema)
             held = self._drop_headers(_unpadded(batch) if self.layout.padded else batch)
         if held is not None:
             yield self._drop_blank(self._drop_notes(held))
@@ -52,57 +58,67 @@ class Cells:
             return "skip" if len(ragged) <= 100_000 else "error"
 
         layout, rows, short = self.layout, 0, _ShortRows(ragged, self.layout.separator, self.names)
-        with self.path.open(encoding=self.encoding, newline="") as file:
-            above = "".join(file.readline() for _ in range(layout.data_start))
+        last = pa.array([], pa.string())
+        cells = text_cells(self.names, layout.all_quoted)
+        cells.null_values = [""] if layout.all_quoted else ["", "\\N"]
+        with pa.OSFile(str(self.path)) as file:
+            file.seek(layout.data_offset)
             try:
                 for batch in arrow_csv.open_csv(
-                    self._as_utf8(file, above),
+                    file,
                     arrow_csv.ReadOptions(
                         use_threads=False, block_size=self.block_bytes, column_names=self.names
                     ),
                     arrow_csv.ParseOptions(
                         delimiter=layout.separator,
+                        quote_char=False if layout.quoting in ("none", "dump") else '"',
+                        escape_char="\\" if layout.quoting == "backslash" else False,
                         newlines_in_values=True,
                         invalid_row_handler=set_aside,
                     ),
-                    text_cells(self.names, layout.all_quoted),
+                    cells,
                 ):
                     rows += batch.num_rows
+                    last = batch[0] if batch.num_rows else last
                     yield short.put_back(batch, rows)
             except pa.ArrowInvalid as error:
                 if ragged:
                     raise self._ragged(ragged[0]) from None
                 if "straddl" in str(error):
-                    raise LakewrightError(
-                        "over_limit",
-                        f"{self.name} has a row of more than {MAX_CELL_BYTES >> 20} MB. Look for a "
-                        "quote that is never closed; larger values need Parquet or JSON Lines.",
-                    ) from None
+                    raise row_too_long(self.name) from None
                 if "Empty CSV" not in str(error):
                     raise
         # A row of the wrong width is blank, or a note after the last row, or a fault.
+        has_begun = False
         for before, row in enumerate(ragged):
             if short.is_whole(row):
                 continue
             if not row.text.strip(f' \t\x1a"{layout.separator}'):
                 self.skipped.blank += 1
-            elif row.number - before > rows and _reads_as_note(row, len(self.names)):
-                self.skipped.notes.append(row.text)
-            else:
+                continue
+            if row.number - before <= rows or not _reads_as_note(row, len(self.names)):
                 raise self._ragged(row)
+            has_begun = has_begun or is_note(row.text, _last(last)) or self._follows_blank(row.text)
+            if not has_begun:
+                raise self._ragged(row)
+            self.skipped.notes.append(row.text)
 
-    def _as_utf8(self, file: io.TextIOBase, above: str) -> Any:
-        if self.encoding != "utf-8":
-            return _Utf8(file)
-        direct = pa.OSFile(str(self.path))
-        direct.seek(len(above.encode()))
-        return direct
+    def _follows_blank(self, text: str) -> bool:
+        """Of a line near the end. The parser does not tell of empty lines."""
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - (1 << 16), 0))
+            lines = file.read().splitlines()
+        filler = f" \t{self.layout.separator}".encode()
+        return any(
+            line == text.encode() and not above.strip(filler) for above, line in pairwise(lines)
+        )
 
     def _ragged(self, row: arrow_csv.InvalidRow) -> LakewrightError:
+        shown = "" if any(map(is_credential_column, self.names)) else f": '{row.text[:80]}'"
         return LakewrightError(
             "ragged_row",
             f"In {self.name}, data row {row.number} has {row.actual_columns} cells where the header "
-            f"has {row.expected_columns}: '{row.text[:80]}'. Correct the row, or set the option "
+            f"has {row.expected_columns}{shown}. Correct the row, or set the option "
             "`separator` or `skip` if the header was misjudged.",
         )
 
@@ -135,21 +151,40 @@ class Cells:
         return batch
 
     def _drop_notes(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Spreadsheets pad notes to the table's width: one cell each, after a blank row."""
+        """Spreadsheets pad notes to the table's width. Each is a lone cell of words, and the first
+        follows a blank row, or is unlike the cells above it."""
         start = max(batch.num_rows - _MAX_NOTE_LINES, 0)
         tail = batch.slice(start)
         firsts, counts = tail[0].to_pylist(), self._filled(tail).to_pylist()
-        end = None
-        for position in reversed(range(len(counts))):
-            if counts[position] > 1 or (counts[position] and not is_prose(firsts[position])):
-                break
-            if counts[position] == 0:
-                end = position
-        if end is None or batch.num_columns == 1:
+        first = len(counts)
+        while first and counts[first - 1] == is_prose(firsts[first - 1]):
+            first -= 1
+        if first == len(counts) or batch.num_columns == 1:
             return batch
+        above = _last(batch[0].slice(0, start + first))
+        begins = (
+            position
+            for position in range(first, len(counts))
+            if not counts[position] or (above and is_note(firsts[position], above))
+        )
+        end = next(begins, len(counts))
         self.skipped.notes += filter(None, firsts[end:])
         self.skipped.blank += counts[end:].count(0)
         return batch.slice(0, start + end)
+
+
+def _last(column: pa.Array) -> list[str]:
+    return list(filter(None, column[-_COMPARED_ROWS:].to_pylist()))
+
+
+def _unescaped(column: pa.Array) -> pa.Array:
+    if not pc.match_substring(column, "\\").true_count:
+        return column
+    cells = (
+        cell and re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), cell)
+        for cell in column.to_pylist()
+    )
+    return pa.array(cells, pa.string())
 
 
 def _unpadded(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -164,6 +199,8 @@ def _unpadded(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def _reads_as_note(row: arrow_csv.InvalidRow, width: int) -> bool:
     """Words on one line. A last row that was cut short is not a note."""
+    if row.text.startswith("# "):
+        return True
     if row.actual_columns >= width or "\n" in row.text.strip():
         return False
     return is_prose(row.text) and (row.actual_columns == 1 or not re.search(r"[,;|\t]\S", row.text))
@@ -203,19 +240,3 @@ class _ShortRows:
 
     def is_whole(self, row: arrow_csv.InvalidRow) -> bool:
         return row.number in self._restored and row.actual_columns >= self._widest
-
-
-class _Utf8(io.RawIOBase):
-    """A text file's remaining lines as UTF-8, which is all that Arrow parses."""
-
-    def __init__(self, file: io.TextIOBase) -> None:
-        self._file, self._pending = file, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        if len(self._pending) < size:
-            self._pending += self._file.read(size).encode()
-        data, self._pending = self._pending[:size], self._pending[size:]
-        return data

@@ -5,136 +5,170 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
+from pydantic import Field
+
+from lakewright.connectors.files.cell_table import CellOptions
+from lakewright.connectors.files.csv_quoting import Quoting, find_quoting
+from lakewright.connectors.files.header import (
+    Line,
+    find_header,
+    first_full_line,
+    has_no_numbers,
+    kind_of,
+    usual_width,
+)
 from lakewright.core.errors import LakewrightError
 
-MAX_CELL_BYTES = 1 << 24
+MAX_ROW_BYTES = 1 << 24
 _SEPARATORS = ",;\t|"
 _SAMPLE_CHARACTERS = 1 << 16
-_MAX_TITLE_ROWS = 30
+
+
+class CsvOptions(CellOptions):
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    encoding: str | None = None
+    quoting: Quoting | None = None
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
+    quoting: Quoting
     header: list[str]
     title: list[str]  # the lines above the header that are not blank
     data_start: int  # how many lines come before the first row
+    data_offset: int  # and how many bytes
     all_quoted: bool  # if so, "" is the only way the file has of saying NULL
     padded: bool  # whether a space follows each separator, as it does in the header
+    has_margin: bool  # whether rows end in a separator that the header lacks
 
 
-def find_layout(
-    path: Path, name: str, encoding: str, separator: str | None, skip: int | None, header: bool
-) -> Layout:
-    with path.open(encoding=encoding, newline="") as file:
-        sample = (file.read(_SAMPLE_CHARACTERS) + file.readline()).removeprefix("\ufeff")
-    lines = io.StringIO(sample, newline="").readlines()
-    if lines and (hint := re.fullmatch(r"sep=(.)[\r\n]+", lines[0])):  # Excel's own convention
-        separator, lines[0] = separator or hint[1], "\n"
-    lines[: skip or 0] = ["\n"] * (skip or 0)
-    parsed = {s: _records(lines, s) for s in ([separator] if separator else _SEPARATORS)}
-    separator = max(parsed, key=lambda s: _regularity(parsed[s]))
-    records = parsed[separator]
+class _Record(NamedTuple):
+    start: int  # its first line in the file
+    end: int  # the line after its last
+    line: Line
+
+
+def row_too_long(name: str) -> LakewrightError:
+    fix = "Larger values need Parquet or JSON Lines."
+    message = f"{name} has a row of more than {MAX_ROW_BYTES >> 20} MB. {fix}"
+    return LakewrightError("over_limit", message)
+
+
+def find_layout(path: Path, name: str, options: CsvOptions) -> Layout:
+    """``path`` holds UTF-8."""
+    with path.open(encoding="utf-8", newline="") as file:
+        sample = file.read(_SAMPLE_CHARACTERS) + file.readline(MAX_ROW_BYTES + 1)
+    if len(sample) > _SAMPLE_CHARACTERS + MAX_ROW_BYTES:
+        raise row_too_long(name)
+    written = io.StringIO(sample, newline="").readlines()
+    texts, separator = list(written), options.separator
+    if texts and (hint := re.fullmatch(r"sep=(.)[\r\n]+", texts[0])):  # Excel's own convention
+        separator, texts[0] = separator or hint[1], "\n"
+    texts[: options.skip or 0] = ["\n"] * (options.skip or 0)
+
+    count = _comment_lines(texts) if options.skip is None else 0
+    body = ["\n"] * count + texts[count:]
+    separator = separator or max(_SEPARATORS, key=lambda s: _regularity(_lines(body, s)))
+    count = _before_a_marked_header(texts, count, separator)
+    comments = [text.strip() for text in texts[:count] if text.strip()]
+    texts[:count] = ["\n"] * count
+
+    def offset(line: int) -> int:
+        return len("".join(written[:line]).encode())
+
+    records = _records(texts, separator, options.quoting or "standard")
     if not records:
         raise LakewrightError("empty_file", f"{name} is empty. It needs at least a header row.")
-    position = 0 if skip is not None or not header else header_position(records)
-    start, end, cells = records[position]
-    padded = header and len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-    if header and skip is None:
-        position, end, cells = _whole_header(records, position)
+    quoting = find_quoting(path, name, offset(records[0].start), separator, options.quoting)
+    records = _records(texts, separator, quoting)
+    lines = [record.line for record in records]
+    position = first_full_line(lines) if options.skip is None else 0
+    header = find_header(lines, position, name, options.header)
+    has_header = header.end > header.start
+    data_start = records[header.end - 1].end if has_header else records[header.start].start
+    names = _fitted(header.names, lines[header.end :])
+
+    cells = lines[header.start].cells
     quoted = rf'"[^"]*"(?:"[^"]*")*(?:{re.escape(separator)}"[^"]*"(?:"[^"]*")*)*'
-    first_rows = ("".join(lines[a:b]).rstrip("\r\n") for a, b, _ in records[position:][:200])
+    first_rows = ("".join(texts[r.start : r.end]) for r in records[header.start :][:200])
     return Layout(
         separator=separator,
-        header=[cell.strip() if header else "" for cell in cells],
-        title=[" ".join(filter(None, above)) for _, _, above in records[:position]],
-        data_start=end if header else start,
-        all_quoted=all(re.fullmatch(quoted, row) for row in first_rows),
-        padded=padded,
+        quoting=quoting,
+        header=names,
+        title=comments + [" ".join(line.filled) for line in lines[: header.start]],
+        data_start=data_start,
+        data_offset=offset(data_start),
+        all_quoted=all(re.fullmatch(quoted, row.rstrip("\r\n")) for row in first_rows),
+        padded=has_header and len(cells) > 1 and all(c.startswith(" ") for c in cells[1:]),
+        has_margin=len(names) > len(header.names),
     )
 
 
-def is_prose(text: str | None) -> bool:
-    return bool(text and re.search(r"[^\W\d_]{2}.*\s|\s.*[^\W\d_]{2}|^#", text))
+def _comment_lines(texts: list[str]) -> int:
+    """How many lines at the top start with #, unless all do."""
+    count = len(list(takewhile(lambda text: text.startswith("#") or text.isspace(), texts)))
+    return count if count < len(texts) else 0
 
 
-Record = tuple[int, int, list[str]]  # first line, line after the last, cells
+def _before_a_marked_header(texts: list[str], count: int, separator: str) -> int:
+    """The last lines that start with # may be the table's own, as `#,name` or `#ff0000,red` are."""
+    below = _lines(texts[count : count + 1], separator)
+    while below and count and texts[count - 1].startswith("#"):
+        (line,) = _lines(texts[count - 1 : count], separator)
+        if len(line.cells) != len(below[0].cells):
+            break
+        if re.match(r"#[#\s]", texts[count - 1]):
+            return count - any(map(kind_of, below[0].cells))
+        count, below = count - 1, [line]
+    return count
 
 
-def _records(lines: list[str], separator: str) -> list[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
-    reader = csv.reader(lines, delimiter=separator)
-    records, start = [], 0
+def _records(texts: list[str], separator: str, quoting: Quoting) -> list[_Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
+    reader = csv.reader(
+        texts,
+        delimiter=separator,
+        escapechar="\\" if quoting == "backslash" else None,
+        quoting=csv.QUOTE_NONE if quoting in ("none", "dump") else csv.QUOTE_MINIMAL,
+    )
+    records: list[_Record] = []
+    start = 0
     for cells in reader:
         if any(cell.strip() for cell in cells):
-            records.append((start, reader.line_num, cells))
+            follows_blank = bool(records) and records[-1].end < start
+            records.append(_Record(start, reader.line_num, Line(cells, follows_blank)))
         start = reader.line_num
     return records
 
 
-def _usual_width(records: list[Record]) -> tuple[int, int]:
-    widths = Counter(len(cells) for _, _, cells in records)
-    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+def _lines(texts: list[str], separator: str) -> list[Line]:
+    return [record.line for record in _records(texts, separator, "standard")]
 
 
-def _regularity(records: list[Record]) -> tuple[float, int]:
+def _regularity(lines: list[Line]) -> tuple[float, bool, int]:
     """The right separator splits the header and the rows into the same number of cells."""
-    width, count = _usual_width(records)
+    width, count = usual_width(lines)
     if width < 2:
         # One column, unless some line splits: then it is a table with many notes around it.
-        wide = [record for record in records if len(record[2]) > 1]
-        width, count = _usual_width(wide)
-        if count < 2 or not _is_header(wide[0][2]):
-            return 0, 0
-    first = next(cells for _, _, cells in records if len(cells) == width)
-    return count / len(records) * (1 if _is_header(first) else 0.5), width
+        wide = [line for line in lines if len(line.cells) > 1]
+        width, count = usual_width(wide)
+        if not wide or not (wide[0] is lines[0] or (count > 1 and has_no_numbers(wide[0].cells))):
+            return 0, False, 0
+    first = next(line.cells for line in lines if len(line.cells) == width)
+    share = count / len(lines) * (1 if has_no_numbers(first) or count == len(lines) else 0.5)
+    return share, not re.search(r"[;\t|]", "".join(first)), width
 
 
-def _is_header(cells: list[str]) -> bool:
-    return not any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in cells)
-
-
-def header_position(records: list[Record]) -> int:
-    """The first row that is about as full as the rows of the table."""
-    filled = [sum(bool(cell.strip()) for cell in cells) for _, _, cells in records]
-    width = max(_usual_width([r for r in records if len(r[2]) > 1])[0], 1)
-    fullest = max(n for n, r in zip(filled, records, strict=True) if len(r[2]) <= width)
-    for position, (_, _, cells) in enumerate(records[:_MAX_TITLE_ROWS]):
-        unnamed_index = (
-            len(cells) == width and not cells[0].strip() and all(cells[3:]) and cells[-1].strip()
-        )
-        sparse = filled[position] * 2 <= fullest and not unnamed_index
-        if not sparse and not (len(cells) < width and filled[position] <= 2):
-            # A row of numbers is data, whatever stands above it.
-            return position if _is_header(cells) or filled[0] == 1 < width - 1 else 0
-    return 0
-
-
-def _whole_header(records: list[Record], position: int) -> Record:
-    """A header whose names repeat may go on in the lines next to it, as "Total" does under
-    "2024" and "2025". Gives its first record, the line after its last, and the joined names."""
-    start, end, cells = records[position]
-    names = [cell.strip() for cell in cells]
-    repeated = [i for i, name in enumerate(names) if name and names.count(name) > 1]
-
-    def continues(line: list[str]) -> bool:
-        filled = [i for i, cell in enumerate(line) if cell.strip()]
-        return len(line) == len(names) and 0 not in filled and set(filled) <= set(repeated)
-
-    lines = [names]
-    if position and records[position - 1][1] == start and continues(records[position - 1][2]):
-        below = records[position + 1 : position + 2]
-        position -= 1
-        lines.insert(0, records[position][2])
-        if below and continues(below[0][2]) and not re.search(r"\d", "".join(below[0][2])):
-            end = below[0][1]
-            lines.append(below[0][2])
-    return (
-        position,
-        end,
-        [" ".join(filter(None, map(str.strip, parts))) for parts in zip(*lines, strict=True)],
-    )
+def _fitted(names: list[str], rows: list[Line]) -> list[str]:
+    """Allow for a separator at the end of only the header, or of only the rows."""
+    width, _ = usual_width(rows)
+    if 0 < width < len(names) and not any(names[width:]):
+        return names[:width]
+    is_margin = all(not row.cells[-1].strip() for row in rows if len(row.cells) == width)
+    return [*names, ""] if width == len(names) + 1 > 2 and is_margin else names

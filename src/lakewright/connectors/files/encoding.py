@@ -1,50 +1,46 @@
-"""Which encoding a text file is in."""
+"""A text file as UTF-8, which is all that the parsers read."""
 
 from __future__ import annotations
 
-import codecs
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from lakewright.connectors.protocol import Warn
-from lakewright.core.errors import LakewrightError
+from lakewright.core.text import encoding_of, not_text
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_CHUNK = 1 << 18
 
 
-def detect_encoding(path: Path, name: str, given: str | None, warn: Warn) -> str:
-    """An encoding in which the whole file decodes."""
+class Utf8File(NamedTuple):
+    path: Path
+    saved_in: str  # the original's encoding
+
+
+@contextmanager
+def as_utf8(path: Path, name: str, given: str | None) -> Iterator[Utf8File]:
+    """Decoding is strict, so a byte that does not fit stops the read."""
+    sample = _first_beyond_ascii(path)
+    if not (given or sample):
+        yield Utf8File(path, "utf-8")
+        return
+    encoding = given or encoding_of(sample, name)
+    with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
+        copy = Path(scratch) / "text"
+        try:
+            with path.open(encoding=encoding, newline="") as file, copy.open("wb") as out:
+                out.write(file.read(_CHUNK).removeprefix("\ufeff").encode())
+                while text := file.read(_CHUNK):
+                    out.write(text.encode())
+        except (UnicodeError, LookupError):
+            raise not_text(name, encoding) from None
+        yield Utf8File(copy, encoding)
+
+
+def _first_beyond_ascii(path: Path) -> bytes:
     with path.open("rb") as file:
-        start = file.read(4096)
-    stated = given or next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
-    if not stated and start.count(0) > len(start) / 4:
-        stated = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    for encoding in [stated] if stated else ["utf-8", "cp1252"]:
-        if _decodes(path, encoding):
-            if not stated and encoding != "utf-8":
-                message = f"{name} is not UTF-8, and was read as Windows-1252."
-                warn("encoding_guessed", f"{message} If letters look wrong, set `encoding`.")
-            return encoding
-    raise LakewrightError(
-        "bad_encoding",
-        f"{name} is not text in {stated or 'UTF-8 or Windows-1252'}. "
-        "Set the option `encoding` to the one it was saved in.",
-    )
-
-
-def _decodes(path: Path, encoding: str) -> bool:
-    try:
-        "".encode(encoding)  # which refuses codecs that are not for text
-        decoder = codecs.getincrementaldecoder(encoding)()
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 18):
-                decoder.decode(chunk)
-        decoder.decode(b"", final=True)
-    except (UnicodeError, LookupError):
-        return False
-    return True
+        while chunk := file.read(_CHUNK) + file.readline(_CHUNK):
+            if not chunk.isascii() or b"\0" in chunk:
+                return chunk
+    return b""

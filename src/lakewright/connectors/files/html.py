@@ -14,7 +14,7 @@ from lakewright.connectors.files.cell_table import CellOptions
 from lakewright.connectors.files.compression import unpacked
 from lakewright.connectors.files.grid import Row, read_grid
 from lakewright.connectors.files.picture import Picture
-from lakewright.connectors.files.table_file import file_fingerprint
+from lakewright.connectors.files.source_file import file_fingerprint
 from lakewright.connectors.protocol import Keys, Since, Warn
 from lakewright.core import names
 from lakewright.core.errors import LakewrightError
@@ -53,7 +53,9 @@ class Html:
             page = {"url": str(self.location), **title_and_text(self._page)}
             return iter([pa.RecordBatch.from_pylist([page], PAGE)])
         name = f"table '{table}' of {self.location}"
-        return read_grid(_grid(self._tables[table]), name, self.options, self.warn)
+        return read_grid(
+            _grid(self._tables[table]), name, self.options, self.location.expected(), self.warn
+        )
 
     def keys(self, table: str) -> Keys:
         return Keys()

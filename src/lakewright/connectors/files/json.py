@@ -18,7 +18,7 @@ from lakewright.connectors.documents import (
     records_path,
     typed_batches,
 )
-from lakewright.connectors.files.encoding import detect_encoding
+from lakewright.connectors.files.encoding import as_utf8
 from lakewright.connectors.files.table_file import TableFile
 from lakewright.connectors.protocol import Warn
 from lakewright.connectors.shapes import build
@@ -55,19 +55,21 @@ class JsonLines(TableFile):
     def parse(self, path: Path, schema: pa.Schema | None) -> Batches:
         name, between = str(self.location), self.options.flatten
         if schema is not None and not between:
-            parts, decode = self.parts(path, "utf-8", "")
-            return with_schema((_as(decode(part), schema) for part in parts), schema)
-        encoding = detect_encoding(path, name, self.options.encoding, self.warn)
-        parts, decode = self.parts(path, encoding, self.options.records)
-        if between:
-            return typed_batches(
-                parts, lambda p: [flattened(r, between) for r in decode(p)], name, self.warn
-            )
-        return typed_batches(parts, decode, name, self.warn)
+            parts, decode = self.parts(path, "")
+            yield from with_schema((_as(decode(part), schema) for part in parts), schema)
+            return
+        with as_utf8(path, name, self.options.encoding) as text:
+            self.is_plain = text.saved_in == "utf-8" and not (between or self.options.records)
+            parts, decode = self.parts(text.path, self.options.records)
 
-    def parts(self, path: Path, encoding: str, records: str | None) -> Parts:
+            def records(part: Any) -> list[Record]:
+                return [flattened(r, between) for r in decode(part)] if between else decode(part)
+
+            yield from typed_batches(parts, records, name, self.warn)
+
+    def parts(self, path: Path, records: str | None) -> Parts:
         def numbered() -> Iterator[tuple[int, list[str]]]:
-            with path.open(encoding=encoding) as file:
+            with path.open(encoding="utf-8") as file:
                 first = 1
                 while lines := file.readlines(_PART_CHARACTERS):
                     yield first, lines
@@ -104,17 +106,19 @@ class Json(JsonLines):
                 file.write(f"{',' if position else ''}\n{line}")
             file.write("\n]\n")
 
-    def parts(self, path: Path, encoding: str, records: str | None) -> Parts:
+    def parts(self, path: Path, records: str | None) -> Parts:
         try:
-            document = decode_json(path.read_text(encoding=encoding).strip("\ufeff\x1a"))
+            document = decode_json(path.read_text(encoding="utf-8").strip("\ufeff\x1a"))
         except RecursionError:
             raise self.fault("is nested too deeply to read. Flatten it first") from None
         except ValueError as error:
             if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
-                return super().parts(path, encoding, records)
+                self.is_plain = False
+                return super().parts(path, records)
             raise self.fault(f"is not valid JSON: {error}. Correct it") from None
         if records is None and (records := records_path(document, str(self.location))):
             self.warn("rows_skipped", f"Only '{records}' in {self.location} was read.")
+        self.is_plain &= isinstance(document, list)
         found = records_at(document, records, str(self.location))
         starts = range(0, len(found), _PART_RECORDS)
         return iter(starts), lambda start: found[start : start + _PART_RECORDS]

@@ -67,8 +67,10 @@ class Sidecar:
     def drafting(self) -> Iterator[Path]:
         """Keep other runs out, and yield the path at which to write the next version."""
         self._folder.mkdir(parents=True, exist_ok=True)
+        disk.copy_access(self._location.path, self._folder)
         draft = self._folder / "draft"
         with locked(self._folder / "lock", self._location):
+            disk.copy_access(self._location.path, self._folder / "lock")
             try:
                 yield draft
             finally:
@@ -76,6 +78,7 @@ class Sidecar:
 
     def commit(self, draft: Path, entries: list[Entry]) -> None:
         disk.write_text(self._manifest, Manifest(entries=entries).model_dump_json())
+        disk.copy_access(self._location.path, self._manifest)
         disk.replace(draft, self._location.path)
 
 

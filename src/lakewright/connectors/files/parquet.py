@@ -54,7 +54,9 @@ class Parquet(TableFile):
 
 
 def parquet_batches(source: Path | io.RawIOBase, rows: int = BATCH_ROWS) -> Batches:
-    with pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20) as file:
+    # Spark's and Impala's old timestamps would overflow as nanoseconds outside 1677 to 2262.
+    how = {"pre_buffer": False, "buffer_size": 1 << 20, "coerce_int96_timestamp_unit": "us"}
+    with pq.ParquetFile(source, **how) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         widest = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
         rows = max(min(rows, BATCH_ROWS, _BATCH_BYTES // (widest + 1)), 1)

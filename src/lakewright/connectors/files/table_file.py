@@ -1,38 +1,37 @@
-"""A file as a source and a destination. Each format adds only how to parse and write it."""
+"""A file as a destination too. Each format adds only how to write it."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
 
-from lakewright.connectors.files.compression import pack, unpacked
+from lakewright.connectors.files.compression import pack
 from lakewright.connectors.files.manifest import Entry, Sidecar, edited, sha256_of
-from lakewright.connectors.protocol import Change, Existing, Keys, Since, Warn
+from lakewright.connectors.files.source_file import SourceFile
+from lakewright.connectors.protocol import Change, Existing, Warn
 from lakewright.connectors.state import TableState, pack_schema, still_to_publish, unpack_schema
 from lakewright.core.digests import measures
 from lakewright.core.errors import LakewrightError
-from lakewright.core.locations import Location, compression_of, stem_of
-from lakewright.core.rows import Batches, Rows
+from lakewright.core.locations import Location
+from lakewright.core.rows import Rows
 from lakewright.core.totals import verify
 
+# Warnings which say that a file holds more than its table does.
+LOSSES = frozenset({"rows_skipped", "missing_markers", "symbols_dropped"})
 
-class TableFile(ABC):
+
+class TableFile(SourceFile):
     in_place = False
     promise = "The file is replaced in one rename."
 
     def __init__(self, location: Location, warn: Warn) -> None:
-        self.location = location
-        self.path = location.path
-        self.warn = warn
+        super().__init__(location, warn)
         self._beside = Sidecar(location)
-
-    @abstractmethod
-    def parse(self, path: Path, schema: pa.Schema | None) -> Batches:
-        """Read a file. ``schema`` is given for one that ``write`` made."""
+        self.is_plain = True  # whether writing what was last read would keep the file's form
 
     @abstractmethod
     def write(self, path: Path, rows: Rows) -> None: ...
@@ -43,29 +42,11 @@ class TableFile(ABC):
     def column_names(self, names: Sequence[str]) -> list[str]:
         return list(names)
 
-    def tables(self) -> list[str]:
-        return [stem_of(self.path.name)]
-
-    def keys(self, table: str) -> Keys:
-        return Keys()
-
-    def fingerprint(self, table: str) -> str:
-        return file_fingerprint(self.path)
-
-    def read(self, table: str, since: Since | None = None) -> Batches:
-        before, entry = self.fingerprint(table), self._entry()
-        yield from self.read_as(self.path, unpack_schema(entry.arrow_schema) if entry else None)
-        if self.fingerprint(table) != before:
-            message = f"{self.location} changed while it was being read. Run again."
-            raise LakewrightError("source_changed", message)
-
-    def read_as(self, path: Path, schema: pa.Schema | None) -> Batches:
-        try:
-            with unpacked(path, compression_of(self.path.name), self.location) as plain:
-                yield from self.parse(plain, schema)
-        except (pa.ArrowException, OSError) as error:
-            message = f"{self.location} cannot be read as {self.location.kind}: {error}"
-            raise LakewrightError("unreadable_file", message) from None
+    def written_schema(self) -> pa.Schema | None:
+        with suppress(PermissionError):  # the file was opened to others, and its manifest was not
+            if entry := self._entry():
+                return unpack_schema(entry.arrow_schema)
+        return None
 
     def write_verified(self, path: Path, change: Change) -> Entry:
         rows = change.rows
@@ -90,7 +71,15 @@ class TableFile(ABC):
     def inspect(self, table: str) -> Existing | None:
         if not self.exists(table):
             return None
-        first = next(self.read(table))
+        said: list[str] = []
+        reader = type(self)(self.location, lambda code, _: said.append(code))
+        first = next(reader.read(table))
+        if LOSSES.intersection(said) or not reader.is_plain:
+            raise LakewrightError(
+                "unusual_destination",
+                f"Adding to {self.location} would rewrite it without its own separator, encoding, "
+                "symbols or notes. Copy it to a new file and add to that.",
+            )
         return Existing(first.schema, first.num_rows > 0, self.state(table))
 
     @contextmanager
@@ -111,8 +100,3 @@ class TableFile(ABC):
             return None
         sha256 = sha256_of(self.path)
         return next((entry for entry in entries if entry.sha256 == sha256), None)
-
-
-def file_fingerprint(*paths: Path) -> str:
-    stats = [path.stat() for path in paths if path.exists()]
-    return " ".join(f"{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in stats)

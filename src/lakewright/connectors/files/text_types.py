@@ -20,6 +20,8 @@ from lakewright.core.types import MAX_DIGITS
 
 DateOrder = Literal["dmy", "mdy"]
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
+MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+_SYMBOL = r"%|[A-Z]{0,2}\$|[€£¥₹₽₩₺₪]|kr\.?|zł|Kč|USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN"
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH_NAME = (
     r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -30,7 +32,9 @@ _LONGEST_EXACT_FRACTION = 9  # more places than this were printed from floating 
 
 
 class Reading(Protocol):
-    option: str  # what to set to choose this reading over its rival, if it has one
+    @property
+    def option(self) -> str:
+        """What to set to choose this reading over its rival, if it has one."""
 
     def observe(self, values: pa.Array) -> bool:
         """Take in more values, not all of them NULL, and say whether all still fit."""
@@ -114,7 +118,7 @@ class Numbers:
             if not _all_match(values, rf"{plain}|{exponent}|nan|[-+]?inf(?:inity)?"):
                 return False
             self.needs_float = True
-        text = self._standard(values)
+        text = self.standard(values)
         length, dot = pc.binary_length(text), pc.find_substring(text, ".")
         has_dot = pc.greater_equal(dot, 0)
         self.digits = max(self.digits, pc.max(pc.if_else(has_dot, dot, length)).as_py())
@@ -169,12 +173,82 @@ class Numbers:
         return pa.decimal128(18 if self.digits + self.scale <= 12 else MAX_DIGITS, self.scale)
 
     def convert(self, values: pa.Array) -> pa.Array:
-        return self._cast(self._standard(values), self.type)
+        return self._cast(self.standard(values), self.type)
 
-    def _standard(self, values: pa.Array) -> pa.Array:
+    def standard(self, values: pa.Array) -> pa.Array:
         if self.thousands:
             values = pc.replace_substring_regex(values, f"[{self.thousands}]", "")
         return pc.replace_substring(values, self.point, ".") if self.point != "." else values
+
+
+@dataclass
+class Amounts:
+    """Numbers as ledgers write them: $1,200.50, (310.25), 310.25-, +50,00 and 12.5%.
+
+    A column has one symbol, so mixed currencies stay text. Percentages become fractions.
+    """
+
+    numbers: Numbers
+    symbol: str = ""
+    has_bare: bool = False  # whether some cell has no symbol
+    is_evident: bool = False  # "(1)" and "+47" alone are more likely a footnote and a phone code
+
+    @property
+    def option(self) -> str:
+        return self.numbers.option
+
+    def observe(self, values: pa.Array) -> bool:
+        symbol, gap, digits = (
+            f"(?:{_SYMBOL})",
+            "[ \u00a0\u202f]?",
+            "[0-9.,' \u00a0\u202f\u2019]*[0-9]",
+        )
+        body = rf"(?:{symbol}{gap})?{digits}|{digits}{gap}{symbol}"
+        signed = rf"[-+\u2212]?(?:{body})|(?:{body})-|\((?:{body})\)"
+        signed += rf"|{symbol}{gap}(?:-{digits}|\({digits}\))"
+        if not _all_match(values, signed.replace(r"\u2212", "\u2212")):
+            return False
+        found = pc.extract_regex(values, f"(?P<symbol>{_SYMBOL})").flatten()[0]
+        symbols = {*pc.unique(found.drop_null()).to_pylist(), self.symbol} - {""}
+        self.has_bare |= found.null_count > values.null_count
+        if len(symbols) > 1 or ("%" in symbols and self.has_bare):
+            return False
+        self.symbol = next(iter(symbols), "")
+        fraction = rf"{re.escape(self.numbers.point)}\d"
+        if not self.symbol and _any_match(values, r"^\+[^.,]*$|^\+\d+\.\d{7}"):
+            return False
+        self.is_evident |= bool(self.symbol) or _any_match(values, rf"{fraction}|^[^(]*\d$")
+        return self.numbers.observe(self._plain(values)) and self.type is not None
+
+    def follow(self, other: Reading) -> bool:
+        if not (isinstance(other, Numbers) and (numbers := copy(self.numbers)).follow(other)):
+            return False
+        self.numbers = numbers
+        self.has_bare = self.is_evident = bool(numbers.digits)
+        return True
+
+    @property
+    def type(self) -> pa.DataType | None:
+        kind = self.numbers.type
+        if self.symbol != "%" or kind is None:
+            return kind
+        is_short = not self.numbers.needs_float and self.numbers.digits + self.numbers.scale < 16
+        return pa.decimal128(18, self.numbers.scale + 2) if is_short else None
+
+    def convert(self, values: pa.Array) -> pa.Array:
+        plain = self._plain(values)
+        if self.symbol != "%":
+            return self.numbers.convert(plain)
+        return pc.binary_join_element_wise(self.numbers.standard(plain), "e-2", "").cast(self.type)
+
+    def _plain(self, values: pa.Array) -> pa.Array:
+        digits = pc.replace_substring_regex(values, rf"{_SYMBOL}|[-+()\x{{2212}}]", "")
+        sign = pc.if_else(pc.match_substring_regex(values, r"[-(\x{2212}]"), "-", "")
+        return pc.binary_join_element_wise(sign, pc.utf8_trim(digits, " \u00a0\u202f"), "")
+
+
+def _any_match(values: pa.Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(values, pattern).true_count)
 
 
 def _survives_float(text: str) -> bool:
@@ -244,7 +318,10 @@ _CLOCK = r",?[T ](?P<H>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d{1,9})?)?) ?(?P<half>[
 
 def _as_iso(match: re.Match[str]) -> str:
     month = int(match["m"]) if match["m"].isdigit() else _MONTHS.index(match["m"][:3].lower()) + 1
-    date = f"{match['y']}-{month:02}-{int(match['d']):02}"
+    year = int(match["y"])
+    if len(match["y"]) == 2:  # as POSIX has it
+        year += 1900 if year >= 69 else 2000
+    date = f"{year:04}-{month:02}-{int(match['d']):02}"
     if not match["H"]:
         return date
     hour = int(match["H"])
@@ -262,8 +339,15 @@ def _readings(decimal: str | None, date_order: DateOrder | None) -> list[Reading
         readings += [Numbers(".", "", 'decimal: "."'), Numbers(".", "," + spaces, 'decimal: "."')]
     if decimal != ".":
         readings.append(Numbers(",", "." + spaces, 'decimal: ","'))
+    readings += [Amounts(copy(r)) for r in readings if isinstance(r, Numbers) and r.thousands]
     if date_order != "mdy":
         readings.append(Moments(f"{day}[-/.]{month}[-/.]{year}", "date_order: dmy"))
+        # With a short year, only whole pairs of digits: 1.2.10 is more likely a version.
+        readings.append(Moments(r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)", "date_order: dmy"))
+    if date_order:  # 10/11/12 has three readings, so it is a date only if the order is stated
+        first, second = (day, month) if date_order == "dmy" else (month, day)
+        short = rf"{first}[-/]{second}[-/](?P<y>\d\d)"
+        readings.append(Moments(short, f"date_order: {date_order}"))
     if date_order != "dmy":  # nobody writes the month first with dots
         between = "[-/.]" if date_order else "[-/]"
         readings.append(Moments(f"{month}{between}{day}{between}{year}", "date_order: mdy"))
@@ -284,6 +368,7 @@ class TextColumn:
     def __init__(self, name: str, decimal: str | None, date_order: DateOrder | None) -> None:
         self.name = name
         self.readings = _readings(decimal, date_order)
+        self.is_key = False
         self.markers = 0  # cells such as "N/A", which are NULL unless the column is text
         self.filled = 0
         self.odd_one: str | None = None  # a word such as "Total" that made text of numbers
@@ -347,7 +432,17 @@ class TextColumn:
                     "`text` to keep it as written.",
                 )
             candidates = [reading for reading in candidates if reading.option in backed]
-        self._chosen = candidates[0] if candidates else None
+        chosen = candidates[0] if candidates else None
+        is_doubtful = isinstance(chosen, Amounts) and not chosen.is_evident
+        is_label = (
+            isinstance(chosen, Numbers | Amounts) and self.is_key and chosen.type != pa.int64()
+        )
+        self._chosen = None if is_doubtful or is_label else chosen
+
+    @property
+    def symbol(self) -> str:
+        """The currency or percent sign that the numbers were written with."""
+        return self._chosen.symbol if isinstance(self._chosen, Amounts) else ""
 
     def settled_option(self) -> str | None:
         options = {reading.option for reading in self.readings}

@@ -8,7 +8,7 @@ from lakewright.connectors import open_source, pick_table, read_first
 from lakewright.core.locations import Location, format_of
 from lakewright.core.types import family
 
-FILE_SETS = ("folder", "zip", "git", "s3")
+FILE_SETS = ("folder", "delta", "zip", "git", "s3")
 
 
 def is_prefix(location: Location) -> bool:
@@ -28,7 +28,7 @@ def travels_as_files(source: Location, table: str | None, destination: Location)
     """Whether an unchanged copy into a folder should write files, and not one table."""
     if not is_prefix(destination) or destination.format not in ("", "files"):
         return False
-    is_many = source.kind in ("zip", "git") or is_prefix(source)
+    is_many = source.kind in ("zip", "git", "delta") or is_prefix(source)
     if "files" in (source.format, destination.format) or (is_many and not table):
         return source.format in ("", "files", "git") or destination.format == "files"
     if source.kind != "hf":

@@ -6,9 +6,9 @@ import glob
 import re
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,22 +16,23 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from lakewright.connectors import connect, file_kinds, holds_tables, pick_table
+from lakewright.connectors import DOCUMENT_KINDS, connect, file_kinds, holds_tables, pick_table
 from lakewright.connectors.files.parquet import parquet_batches
 from lakewright.connectors.files.table_file import TableFile
 from lakewright.connectors.filesets.file import File, Ranges
+from lakewright.connectors.filesets.lakehouse import require_loose_files
 from lakewright.connectors.protocol import Keys, Since, Source, Warn, ignore
 from lakewright.core.errors import LakewrightError, over_limit, suggest
-from lakewright.core.locations import Location, compression_of, format_of, stem_of
+from lakewright.core.locations import Location, compression_of, format_of, kind_by_content, stem_of
 from lakewright.core.names import digest
-from lakewright.core.reshape import stacked
+from lakewright.core.reshape import stacked, text_columns
 from lakewright.core.rows import Batches, Rows, first_rows, nothing, with_schema
 from lakewright.core.settings import Strict
 
 FILES = pa.schema([("path", pa.string()), ("content", pa.binary())])
 PREVIEW_ROWS, _PREVIEW_FILES = 1000, 20
 _BATCH_BYTES, _START_BYTES = 32 << 20, 1 << 20
-_BY_LINE = ("csv", "tsv", "jsonl", "ndjson")
+_BY_LINE = ("csv", "tsv", "psv", "jsonl", "ndjson")
 _WITH_TABLES = ("xlsx", "xlsm", "xls", "xlsb", "ods", "sqlite", "sqlite3", "duckdb", "html", "htm")
 
 
@@ -50,6 +51,10 @@ class FileSet(ABC):
 
     @abstractmethod
     def list_files(self) -> list[File]: ...
+
+    def table_logs(self) -> Iterable[str]:
+        """Paths among which the log of a Delta or an Iceberg table would show."""
+        return (file.path for file in self._files)
 
     @property
     def name(self) -> str:
@@ -153,8 +158,11 @@ class FileSet(ABC):
         )
 
     def _is_table(self, file: File) -> bool:
-        kind, is_only = self._kind(file), len(self._files) == 1 or bool(self.location.format)
-        return kind in file_kinds() and kind != "zip" and (is_only or kind not in ("html", "htm"))
+        kind = self._kind(file)
+        is_meant = self.location.format not in ("", "git") or (
+            len(self._files) == 1 and kind != "txt"
+        )
+        return kind in file_kinds() and kind != "zip" and (is_meant or kind not in DOCUMENT_KINDS)
 
     def _chosen(self, table: str) -> list[File] | None:
         """The files that make up a table; None for the table of the files themselves."""
@@ -168,6 +176,8 @@ class FileSet(ABC):
             for f in tables
         }
         is_whole = table == self.name
+        if self.location.format != "files":
+            require_loose_files(self.table_logs(), self.location)
         if is_whole and self._as_files:
             return None
         if named := [file for file in tables if table in names[file.path]]:
@@ -205,7 +215,23 @@ class FileSet(ABC):
                 self._require_alike(files[0], parts[0], file, parts[-1])
                 if limit and sum(part.count for part in parts) >= limit:
                     break
-            yield from stacked(parts, self.warn)
+            yield from stacked(list(self._with_one_spelling(files, parts, limit)), self.warn)
+
+    def _with_one_spelling(
+        self, files: Sequence[File], parts: Sequence[Rows], limit: int | None
+    ) -> Iterator[Rows]:
+        """A column that is text in one file is read as text from all, so that 2.5 is not 2.50."""
+        location, text = self.location, text_columns(parts)
+        for file, rows in zip(files, parts, strict=False):
+            if any(f.name.lower() in text and f.type != pa.string() for f in rows.schema):
+                known = location.expected()
+                expected = replace(known, text=known.text | text)
+                self.location = replace(location, expected=partial(replace, expected))
+                try:
+                    rows = Rows.write(rows.path, self._rows(file, limit))
+                finally:
+                    self.location = location
+            yield rows
 
     def _require_alike(self, first: File, model: Rows, file: File, rows: Rows) -> None:
         ours, theirs = ({name.lower() for name in part.schema.names} for part in (model, rows))
@@ -262,7 +288,7 @@ class FileSet(ABC):
             return
         path = Path(self._scratch.name) / f"start.{kind}"
         while kind in _BY_LINE:
-            is_whole = file.save_start(path, size, has_quotes=kind in ("csv", "tsv"))
+            is_whole = file.save_start(path, size, has_quotes=kind.endswith("sv"))
             if is_whole or (
                 path.stat().st_size and sum(map(len, self._parsed(file, path, ignore))) >= limit
             ):
@@ -307,7 +333,7 @@ class FileSet(ABC):
         at = replace(
             self.location,
             text=text,
-            kind=self._kind(file),
+            kind=kind_by_content(path, self._kind(file)),
             url=str(path),
             is_local=True,
             options=self._format_options,

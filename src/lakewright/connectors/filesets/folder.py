@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
 from lakewright.connectors.files.manifest import locked
-from lakewright.connectors.files.table_file import file_fingerprint
+from lakewright.connectors.files.source_file import file_fingerprint
 from lakewright.connectors.filesets.file import File
 from lakewright.connectors.filesets.fileset import FileSet, matches
+from lakewright.connectors.filesets.lakehouse import logs_in
 from lakewright.connectors.filesets.tree import HOME, FileTree, is_ours, require_finished
 from lakewright.connectors.protocol import Warn
 from lakewright.core import disk
@@ -55,6 +56,11 @@ class Folder(FileSet):
                 f"Skipped in {self.location}: {len(links)} {what}, such as {links[0]}.",
             )
         return found
+
+    def table_logs(self) -> Iterable[str]:
+        folders = {file.local.parent for file in self._files if file.local}
+        around = {parent for folder in folders for parent in (folder, *folder.parents)}
+        return (log for folder in around for log in logs_in(folder))
 
     def destination(self) -> FileTree:
         if self.location.format != "files" or self._pattern or self._root.is_file():

@@ -34,6 +34,7 @@ _LFS = b"version https://git-lfs"
 class Options(Strict):
     ref: str = Field("HEAD", pattern=r"^\w[^\s:]*$")  # a branch, a tag or a commit
     path: str | None = None  # a folder, a file or a glob inside it
+    lfs_pointers: bool = False
 
 
 class Git(FileSet):
@@ -105,11 +106,12 @@ class Git(FileSet):
             raise over_limit(f"{path} is larger than {most:g} MB", "file_megabytes")
         content = process.stdout.read(int(header[2]))
         process.stdout.read(1)
-        if content.startswith(_LFS):
-            message = (
-                f"{self.location} keeps some files in Git LFS, and only their pointers were read."
+        if content.startswith(_LFS) and not self.options.lfs_pointers:
+            raise LakewrightError(
+                "lfs_pointers",
+                f"{self.location} keeps {path} in Git LFS, and holds only a pointer to it. Clone it "
+                "and read the folder, or set the option `lfs_pointers: true` to take the pointers.",
             )
-            self.warn("lfs_pointers", f"{message} Clone it, and read the folder.")
         yield io.BytesIO(content)
 
     @cached_property

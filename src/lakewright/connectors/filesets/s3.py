@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from lakewright.connectors.filesets import is_prefix
 from lakewright.connectors.filesets.file import File
@@ -44,6 +47,17 @@ class S3(FileSet):
             for found in storage.objects(plain.rpartition("/")[2], must_exist=True)
             if matches(name, found["Key"]) and not any(map(is_ours, found["Key"].split("/")))
         ]
+
+    def table_logs(self) -> Iterator[str]:
+        """A pattern, or the prefix of one partition, leaves the log out of the listing."""
+        yield from super().table_logs()
+        if is_prefix(self.location) or is_pattern(self._key):
+            folders = re.split(r"[*?\[]", self._key)[0].split("/")
+            for depth in range(len(folders) + 1):
+                storage = self._storage("/".join(folders[:depth]))
+                with suppress(LakewrightError):  # a role may be allowed only its own prefix
+                    for log in ("_delta_log/", "metadata/"):
+                        yield from (found["Key"] for found in islice(storage.objects(log), 1000))
 
     def destination(self) -> Destination:
         if is_pattern(self._key):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import mimetypes
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -61,7 +62,7 @@ class S3Storage:
             given.access_key,
             given.secret_key,
             given.session_token,
-            given.region,
+            given.region or os.environ.get("AWS_REGION"),  # which boto3 alone ignores
             profile_name=given.profile,
         )
         return session.client("s3", endpoint_url=given.endpoint, config=config)
@@ -80,7 +81,9 @@ class S3Storage:
         return None
 
     def head(self, path: str) -> dict[str, Any] | None:
-        found: dict[str, Any] | None = self.call("head_object", path, _ABSENT)
+        """A role without ListBucket is told 403 of a key that does not exist. If it does exist, the
+        listing or the conditional write that follows fails."""
+        found: dict[str, Any] | None = self.call("head_object", path, (*_ABSENT, "403"))
         return found
 
     def objects(self, prefix: str = "", must_exist: bool = False) -> Iterator[dict[str, Any]]:
@@ -193,6 +196,10 @@ class S3Storage:
             ) from None
         except (BotoCoreError, ClientError) as error:
             fix = "Check the bucket's name, the endpoint and your permissions."
+            if "AccessDenied" in str(error) and "ListObjects" in str(error):
+                fix = (
+                    "No one object has that name, and a prefix needs the permission s3:ListBucket."
+                )
             message = f"{self._location}: {str(error).splitlines()[-1].rstrip('.')}. {fix}"
             raise LakewrightError("connection_failed", message) from None
 

@@ -97,7 +97,12 @@ class S3Table:
         if not still_to_publish(change, head is not None, now.state if now else None, target):
             yield lambda: None
             return
-        earlier, manifest = list(storage.sizes(_beside(path))), f"{_beside(path)}{token}.json"
+        manifest = f"{_beside(path)}{token}.json"
+        earlier = [f"{_beside(path)}{_token(head)}.json"] if now else []
+        with suppress(
+            LakewrightError
+        ):  # with ListBucket, those that killed runs left are found too
+            earlier = list(storage.sizes(_beside(path)))
         upload = storage.call("create_multipart_upload", path, Metadata={"lakewright": token})[
             "UploadId"
         ]
@@ -122,8 +127,9 @@ class S3Table:
             if _token(storage.head(path)) != token:
                 is_sent = False
                 raise conflict(target)
-            for old in earlier:
-                storage.delete(old)
+            with suppress(LakewrightError):  # the rows are published, whatever the role may delete
+                for old in earlier:
+                    storage.delete(old)
 
         try:
             with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:

@@ -80,6 +80,10 @@ class MongoLoad:
         with self._source.database() as db:
             return _state(db, table, _finish(db, table))
 
+    def is_empty(self, table: str) -> bool:
+        with self._source.database() as db:
+            return db[table].find_one() is None
+
     def inspect(self, table: str) -> Existing | None:
         if not self.exists(table):
             return None
@@ -166,10 +170,8 @@ class MongoLoad:
         for documents in values.to_documents(change.rows):
             matched = []
             for document in documents if known else ():
-                key = _key(
-                    values.plain_documents(bson.encode({k: document[k] for k in change.key}))[0],
-                    change.key,
-                )
+                given = bson.encode({k: document[k] for k in change.key}, codec_options=values.RAW)
+                key = _key(values.plain_documents(given)[0], change.key)
                 if found := known.get(key):
                     if len(found) > 1:
                         raise repeated_key(change, target)

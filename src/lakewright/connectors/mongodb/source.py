@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 Db = Database[Record]
 _BATCH_DOCUMENTS, _OUTLINE_DOCUMENTS = 8192, 20
 _LOGIN_CODES = (13, 18)
+_SNAPSHOT_LAPSED = (239, 246)  # SnapshotTooOld, SnapshotUnavailable
 
 
 class Options(Strict):
@@ -126,6 +128,10 @@ class MongoDb:
         with self.database() as db:
             yield from self.documents(db[table], written_schema(db, table), _newer(since))
 
+    def count_unread(self, table: str, since: Since) -> int:
+        with self.database() as db:
+            return db[table].count_documents({"$nor": [wanted]}) if (wanted := _newer(since)) else 0
+
     def sample(self, table: str, limit: int) -> Batches:
         with self.database() as db:
             yield from self.documents(db[table], written_schema(db, table), {}, limit)
@@ -155,20 +161,35 @@ class MongoDb:
         def warn(code: str, message: str) -> None:
             (ignore if code == "empty_source" and (written or wanted) else self.warn)(code, message)
 
-        batches = typed_batches(self._raw(collection, wanted, limit), decode, name, warn)
+        def read(may_snapshot: bool) -> Batches:  # it gives nothing until it has read all
+            return typed_batches(
+                self._raw(collection, wanted, limit, may_snapshot), decode, name, warn
+            )
+
+        try:
+            first = next(batches := read(True))
+        except OperationFailure as error:
+            if error.code not in _SNAPSHOT_LAPSED:  # by default, after five minutes
+                raise
+            first = next(batches := read(False))
+        batches = chain([first], batches)
         if written is None:
             yield from batches
             return
         with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
             yield from as_written(Rows.write(Path(scratch) / "rows", batches), written)
 
-    def _raw(self, collection: Collection[Record], wanted: Record, limit: int) -> Iterator[bytes]:
+    def _raw(
+        self, collection: Collection[Record], wanted: Record, limit: int, may_snapshot: bool
+    ) -> Iterator[bytes]:
         """A single server has no snapshots. In `_id` order, each document still comes just once."""
         db, about = collection.database, describe(collection.database, collection.name)
         hello, is_plain = db.command("hello"), about.get("type") == "collection"
-        has_snapshots = ("setName" in hello or hello.get("msg") == "isdbgrid") and not about.get(
-            "options", {}
-        ).get("capped")
+        has_snapshots = (
+            may_snapshot
+            and ("setName" in hello or hello.get("msg") == "isdbgrid")
+            and not about.get("options", {}).get("capped")
+        )
         before = None if has_snapshots or limit else _writes(collection)
         with (
             db.client.start_session(snapshot=True)
@@ -182,8 +203,8 @@ class MongoDb:
                 yield from cursor
         if before is not None and _writes(collection) != before:
             message = (
-                f"'{collection.name}' was written to while it was read, and only a replica "
-                "set gives a snapshot."
+                f"'{collection.name}' was written to while it was read, and the server gave "
+                "no snapshot that lasted."
             )
             self.warn(
                 "no_snapshot", f"{message} Each document came once, but not all from one moment."

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
+import json
 import re
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -17,8 +19,9 @@ from bson.codec_options import CodecOptions, DatetimeConversion, TypeDecoder, Ty
 from pyarrow import types as t
 
 from lakewright.connectors.documents import Record, key_text
+from lakewright.connectors.shapes import ObjectIdText, UuidText
 from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import Inexact, convert, family
+from lakewright.core.types import Inexact, convert, family, native_type, with_native
 
 _SIMPLE = ("boolean", "text", "bytes")
 
@@ -53,11 +56,11 @@ _PLAIN = RAW.with_options(
     tzinfo=None,
     type_registry=TypeRegistry(
         [
-            _decoder(bson.ObjectId, str),
+            _decoder(bson.ObjectId, ObjectIdText),
             _decoder(bson.Int64, int),
             _decoder(bson.Decimal128, bson.Decimal128.to_decimal),
             _decoder(bson.Binary, bytes),
-            _decoder(uuid.UUID, str),
+            _decoder(uuid.UUID, UuidText),
             *(_decoder(kind, json_util.dumps) for kind in _ODD),
         ]
     ),
@@ -117,13 +120,30 @@ def unfit(column: pa.Array) -> str | None:
 
 
 def to_documents(rows: Rows) -> Iterator[list[Record]]:
+    natives = [json.loads(native_type(field, "mongodb") or "null") for field in rows.schema]
     for batch in rows.batches():
         for start in range(0, batch.num_rows, 4096):
             columns = [_stored(column) for column in batch.slice(start, 4096).columns]
+            for position, native in enumerate(natives):
+                if native:
+                    columns[position] = [_as_native(value, native) for value in columns[position]]
             yield [
                 dict(zip(rows.schema.names, cells, strict=True))
                 for cells in zip(*columns, strict=True)
             ]
+
+
+def _as_native(value: Any, native: Any) -> Any:
+    """Text as the ObjectId or UUID that it spells exactly. Other text stays text."""
+    if isinstance(value, list):
+        return [_as_native(item, native) for item in value]
+    if isinstance(value, dict) and isinstance(native, dict):
+        return {key: _as_native(item, native.get(key)) for key, item in value.items()}
+    if isinstance(value, str) and native in ("objectId", "uuid"):
+        with suppress(ValueError, bson.errors.InvalidId):
+            made = bson.ObjectId(value) if native == "objectId" else uuid.UUID(value)
+            return made if str(made) == value else value
+    return value
 
 
 def _stored(column: pa.Array) -> list[Any]:
@@ -177,6 +197,7 @@ def as_written(rows: Rows, written: pa.Schema) -> Batches:
         )
     )
     for batch in rows.batches():
-        yield pa.record_batch(
-            [restored(batch, fields[n]) if n in fields else batch[n] for n in names], names
-        )
+        columns = [restored(batch, fields[n]) if n in fields else batch[n] for n in names]
+        found = (batch.schema.field(n) if n in batch.schema.names else fields[n] for n in names)
+        plain = (pa.field(name, column.type) for name, column in zip(names, columns, strict=True))
+        yield pa.record_batch(columns, pa.schema(map(with_native, plain, found)))

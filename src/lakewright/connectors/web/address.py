@@ -111,7 +111,7 @@ def _name_and_format(response: Response, given: str) -> tuple[str, str]:
     extension = format_of(name)
     if given and extension != "zip":
         return name, "html" if given in ("text", "table") else given
-    if extension in file_kinds():
+    if extension in file_kinds() and extension not in ("txt", "dat"):
         return name, extension
     return name, next((kind for sign, kind in _FORMATS.items() if re.search(sign, stated)), "files")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import ipaddress
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -257,6 +258,8 @@ def _asked_wait(response: Response) -> float | None:
             if after.replace(".", "", 1).isdigit():
                 return float(after)
             return max((parsedate_to_datetime(after) - datetime.now(UTC)).total_seconds(), 0)
+        if spent := re.search(r"\br=0\s*;\s*t=(\d+)", headers.get("RateLimit", "")):
+            return float(spent[1])
         if headers.get("X-RateLimit-Remaining") == "0":
             reset = float(headers.get("X-RateLimit-Reset", ""))
             return max(reset - time.time(), 1) if reset > 1e9 else reset

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import PurePosixPath
 from typing import Any
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl, quote, unquote
 
 import pyarrow as pa
 
@@ -27,6 +27,25 @@ from lakewright.core.rows import Batches
 
 Splits = dict[tuple[str, str], list[str]]  # (config, split) -> the addresses of its files
 _DATA = ("parquet", "csv", "tsv", "jsonl", "json")
+_MEDIA = (
+    "jpg",
+    "jpeg",
+    "png",
+    "gif",
+    "webp",
+    "bmp",
+    "tif",
+    "tiff",
+    "wav",
+    "mp3",
+    "flac",
+    "ogg",
+    "mp4",
+    "pdf",
+)
+_ADDRESS = re.compile(
+    r"([\w.-]+(?:/[\w.-]+)?)(?:@(refs/(?:convert/[\w.-]+|pr/\d+)|[^/]+))?(?:/(.*))?"
+)
 _NOT_DATA = re.compile(r"(?:^|/)(?:\.|(?:dataset_infos?|dataset_dict|config|state|metadata)\.\w+$)")
 _SPLITS = {
     "train": "train|training",
@@ -62,21 +81,19 @@ class Hub:
             warn,
         )
         self.options, self._rest = self.location.split_options(Options)
-        if not (named := re.fullmatch(r"([\w.-]+(?:/[\w.-]+)?)(?:@([^/]+))?(?:/(.*))?", address)):
+        if not (named := _ADDRESS.fullmatch(address)):
             raise LakewrightError(
                 "bad_location", f"{location} is not of the form hf://datasets/OWNER/NAME."
             )
         self._dataset, self._revision, self._path = (
             named[1],
-            named[2] or self.options.revision,
+            unquote(named[2] or "") or self.options.revision,
             named[3],
         )
         self._hub = (
             self.options.endpoint or os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
         ).rstrip("/")
-        token = self.options.token or (
-            None if self.options.endpoint else os.environ.get("HF_TOKEN")
-        )
+        token = self.options.token or (None if self.options.endpoint else _saved_token())
         self._client = Client(location, self.options.model_copy(update={"token": token}), self._hub)
 
     def tables(self) -> list[str]:
@@ -148,9 +165,10 @@ class Hub:
         if self._path:
             found = {("default", "data"): [path for path in paths if matches(self._path, path)]}
         else:
-            found = dict(
-                _declared((about.get("cardData") or {}).get("configs") or [], data)
-            ) or _by_name(data)
+            found = dict(_declared((about.get("cardData") or {}).get("configs") or [], data))
+            # As on the hub, a dataset is of the kind that most of its files are.
+            if not found and sum(format_of(path) in _MEDIA for path in paths) <= len(data):
+                found = _by_name(data)
         base = f"{self._hub}/datasets/{self._dataset}/resolve/{commit}"
         return {
             key: [f"{base}/{quote(path)}" for path in files]
@@ -186,6 +204,13 @@ class Hub:
         except ValueError:
             message = f"{self._hub} does not answer as a dataset hub. Check HF_ENDPOINT."
             raise LakewrightError("connection_failed", message) from None
+
+
+def _saved_token() -> str | None:
+    """From HF_TOKEN, or from `hf auth login`."""
+    from huggingface_hub import get_token
+
+    return get_token()
 
 
 def _declared(

@@ -18,6 +18,7 @@ _NEXT = (
     r"(?:odata)?next(?:page)?(?:url|uri|link|href)|nextrecordsurl|next(?:page)?",
     r"next(?:page)?(?:cursor|token|key|marker|offset|start|id|number)|(?:after|end)cursor|after",
     r"continuation(?:token)?|scrollid|cursor|pagetoken|bookmark",
+    r".*(?:next|page|paging|pagination|continu).*(?:token|cursor|marker)|marker|continue",
 )
 _HAS_MORE = r"has(?:more|next)(?:pages?|items|results|data)?|more(?:results|records|available)?|(?:is)?truncated"
 _IS_LAST = r"(?:is)?last(?:page)?|done"
@@ -90,11 +91,32 @@ class Page:
     def pointer_path(self) -> str | None:
         """The field that holds the next page's address, token or number, even if it is null."""
         found = [(path, value) for pattern in _NEXT for path, value in self._find(pattern)]
+        found += [(path, value) for path, value in self._find("offset") if self._is_ahead(value)]
         found = [(p, v) for p, v in found if not isinstance(v, bool) and "prev" not in p.lower()]
         return next(
             (path for path, value in found if value not in (None, "")),
             found[0][0] if found else None,
         )
+
+    def _is_ahead(self, offset: Any) -> bool:
+        """Whether an `offset` in the body is the next page's, and not this one's."""
+        if not str(offset).isdigit():
+            return isinstance(offset, str)
+        asked = self._asked(_OFFSET)
+        return int(offset) > (asked[1] if asked else 1)
+
+    @property
+    def error(self) -> str | None:
+        """What the body says went wrong, whatever the status was."""
+        document = self.document if isinstance(self.document, dict) else {}
+        said = {_plain(key): value for key, value in document.items()}
+        for key in ("error", "errors", "errormessage", "errorcode", "fault", "exception"):
+            if said.get(key) and str(said[key]).lower() not in ("0", "false", "none", "ok"):
+                return f"{key}: {said[key]}"
+        has_failed = False in (said.get("ok"), said.get("success"))
+        if has_failed or str(said.get("status")).lower() in ("error", "fail", "failure"):
+            return str(said.get("message") or document)
+        return None
 
     def pointer(self, path: str) -> Any:
         value = (

@@ -124,12 +124,7 @@ class Api:
 
     def _typed(self, pages: Iterator[Page]) -> Batches:
         def decode(texts: list[str]) -> list[Record]:
-            records = [r for text in texts for r in self._records(decode_json(text))]
-            return (
-                [flattened(r, between) for r in records]
-                if (between := self.options.flatten)
-                else records
-            )
+            return [self._flat(r) for text in texts for r in self._records(decode_json(text))]
 
         def parts() -> Iterator[list[str]]:
             texts: list[str] = []
@@ -168,12 +163,7 @@ class Api:
                     f"{self._location} has more pages; `paging: none` left them unread.",
                 )
         elif sign := self._sign(page, pages, records, min(totals)):
-            if following and pages > 1 and records >= min(totals):
-                self._warn(
-                    "paging_repeated",
-                    f"{self._location} began to repeat itself, and was read no further.",
-                )
-            else:
+            if not 0 < min(totals) <= records:
                 message = f"{self._location} gave {records:,} records, but says that {sign}."
                 raise LakewrightError("pages_unread", f"{message} {_SETTLE}")
         elif pages == 1 and following and self._paging.kind not in ("page", "offset"):
@@ -304,9 +294,25 @@ class Api:
                 "or set `format`."
             )
             raise LakewrightError("unreadable_file", message) from None
+        is_a_record = self.options.records == ""
+        complaint = Page(response, text, document, []).error
+        if complaint and not is_a_record:
+            raise self._not_data(f"an error ({complaint[:200]})")
         if is_first and self._path is None:
             self._path = records_path(document, str(self._location), prefer_usual=True)
+        if self._path is None:
+            held = {name.lower() for name in self._location.expected().columns()}
+            given = self._flat(document)
+            if len(held & {key.lower() for key in given}) * 2 < len(held):
+                raise self._not_data(f"one object that is unlike the table's rows ({text[:200]})")
         return Page(response, text, document, self._records(document))
+
+    def _not_data(self, what: str) -> LakewrightError:
+        fix = 'Run again once that is mended, or set the option `records: ""` if it is the data.'
+        return LakewrightError("api_error", f"{self._location} answered with {what}. {fix}")
+
+    def _flat(self, record: Record) -> Record:
+        return flattened(record, self.options.flatten) if self.options.flatten else record
 
     def _records(self, document: Any) -> list[Record]:
         return [] if document == [] else records_at(document, self._path, str(self._location))

@@ -17,7 +17,8 @@ from lakewright.connectors.csv_text import from_text
 from lakewright.connectors.files.cell_table import CellOptions
 from lakewright.connectors.files.grid import read_grid
 from lakewright.connectors.files.manifest import Entry, Sidecar, edited
-from lakewright.connectors.files.table_file import file_fingerprint
+from lakewright.connectors.files.source_file import file_fingerprint
+from lakewright.connectors.files.table_file import LOSSES
 from lakewright.connectors.protocol import Change, Existing, Keys, Since, Warn
 from lakewright.connectors.state import TableState, pack_schema, still_to_publish, unpack_schema
 from lakewright.connectors.workbooks.cells import read_sheet, readable, sheet_names
@@ -41,6 +42,7 @@ _UNFIT = {  # the families in which each can occur, and how it looks as text
 class Options(CellOptions):
     sheet: str | None = None
     range: str | None = Field(None, pattern=r"^[A-Za-z]{1,3}\d*:[A-Za-z]{1,3}\d*$")  # as A5:F15
+    unsaved_as_null: bool = False  # for formulas that have no saved result
 
 
 class Workbook:
@@ -61,7 +63,7 @@ class Workbook:
             left, top, right, bottom = range_boundaries(options.range)
             grid = [row[(left or 1) - 1 : right] for row in grid[(top or 1) - 1 : bottom]]
             options = options.model_copy(update={"skip": options.skip or 0})
-        return read_grid(grid, self._label(table), options, self.warn)
+        return read_grid(grid, self._label(table), options, self.location.expected(), self.warn)
 
     def keys(self, table: str) -> Keys:
         return Keys()
@@ -83,15 +85,17 @@ class Xlsx(Workbook):
 
     def read(self, table: str, since: Since | None = None) -> Batches:
         table = self._spelling(table)
-        if (entry := self._entry(table)) and not self.options.model_fields_set - {"sheet"}:
+        if (entry := self._entry(table)) and not self.options.model_fields_set - {
+            "sheet",
+            "unsaved_as_null",
+        }:
             return self._read_own(self.path, table, unpack_schema(entry.arrow_schema))
         with readable(self.path, self.location):
-            if has_formulas(self.path, table, unsaved=True):
-                message = (
-                    f"Formulas in {self._label(table)} have no saved result, and were read as NULL."
-                )
-                self.warn(
-                    "unsaved_formulas", f"{message} Open and save the workbook to work them out."
+            if has_formulas(self.path, table, unsaved=True) and not self.options.unsaved_as_null:
+                raise LakewrightError(
+                    "unsaved_formulas",
+                    f"Formulas in {self._label(table)} have no saved result. Open and save the "
+                    "workbook to work them out, or set the option `unsaved_as_null: true`.",
                 )
         return super().read(table)
 
@@ -132,8 +136,10 @@ class Xlsx(Workbook):
         if not self.exists(table):
             return None
         said: list[str] = []
-        first = next(Xlsx(self.location, lambda code, _: said.append(code)).read(table))
-        if "rows_skipped" in said or (
+        reader = Xlsx(self.location, lambda code, _: said.append(code))
+        reader.options.unsaved_as_null = True  # formulas are refused below
+        first = next(reader.read(table))
+        if LOSSES.intersection(said) or (
             not self.state(table) and has_formulas(self.path, self._spelling(table))
         ):
             message = (

@@ -1,0 +1,186 @@
+"""One table, read by cursor: what to ask of the source, and what to do about rows that came late."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from lakewright.connectors import open_destination, target_table
+from lakewright.connectors.protocol import Counts, Selective, Since, Source, Versioned
+from lakewright.connectors.state import Cursor
+from lakewright.core import secrets
+from lakewright.core.errors import LakewrightError
+from lakewright.core.names import digest, quote
+from lakewright.core.reshape import match_names
+from lakewright.core.rows import Batches, Rows, columns_of
+from lakewright.operators import incremental
+from lakewright.operators.deletions import keys_beside
+from lakewright.operators.incremental import Night, Reading
+from lakewright.operators.step import Context, CursorMove, find_columns
+
+if TYPE_CHECKING:
+    from lakewright.operators.extract import Extract
+
+
+@dataclass
+class CursorRead:
+    step: Extract
+    source: Source
+    table: str
+    context: Context
+    batches: Callable[[Since | None], Batches]  # of a partition or a trial, only its own
+
+    @property
+    def _is_merge(self) -> bool:
+        return bool(self.context.keeper and self.context.keeper.mode == "merge")
+
+    @property
+    def _marked_key(self) -> list[str]:
+        keeper = self.context.keeper
+        return keeper.key if keeper and keeper.mark_deleted else []
+
+    def rows(self) -> Rows:
+        context, before = self.context, self.context.saved_cursor()
+        facts = {"source": self._source_digest(), "filters": self._filter_digest()}
+        saved = before if before and self._still_holds(before, facts) else None
+        horizon = None
+        if isinstance(self.source, Versioned) and self._is_merge and self.step.lookback is None:
+            horizon = self.source.horizon(self.table)
+        rows, after = self._fresh(saved, horizon)
+        if after:
+            known = {name: value for name, value in facts.items() if value is not None}
+            after = after.model_copy(update={**known, "horizon": horizon})
+        context.cursors[self.step.id] = CursorMove(before=before, after=after)
+        return rows
+
+    def _fresh(self, saved: Cursor | None, horizon: int | None) -> tuple[Rows, Cursor | None]:
+        context, column = self.context, str(self.step.cursor)
+        since = incremental.start(saved, column, self.step.lookback)
+        has_versions = bool(since and saved and saved.type != "text" and saved.horizon and horizon)
+        if since and saved and has_versions:
+            since = replace(since, horizon=saved.horizon)
+        if self._marked_key and not isinstance(self.source, Selective):
+            since = None
+        # The first partition looks at all the rows that the cursor has passed, and the others at none.
+        passed, saved = saved, None if context.part else saved
+        read = self._read(since, passed)
+        if not read.schema.names:
+            return read, saved
+        reading = Reading(column, self._is_merge, self._key(), self.step.lookback)
+        if since and saved and isinstance(self.source, Counts) and self.step.lookback is None:
+            reading = replace(reading, unread=self.source.count_unread(self.table, since))
+        night = Night(read, saved, reading)
+        is_late = night.has_missed_rows and not has_versions
+        if is_late and not self._is_merge:
+            self._refuse_late_rows()
+        elif is_late and reading.unread:
+            since, read = None, self._read(None, passed)
+            night = Night(read, saved, replace(reading, unread=0))
+        if night.edited:
+            message = f"{night.edited:,} rows have changed since they were appended."
+            context.warn("rows_edited", f"{message} An append adds only new rows; a merge updates.")
+        rows = context.keep(night.fresh(self._is_merge and (is_late or has_versions)))
+        if saved and self._is_merge and night.is_rolling and not isinstance(self.source, Selective):
+            rows = self._without_stale(rows, saved)
+        if self._marked_key and not context.part:
+            self._keep_keys(read, rows, is_whole=not (since or context.division))
+        after = night.cursor()
+        read.path.unlink()
+        return rows, after
+
+    def _read(self, since: Since | None, saved: Cursor | None) -> Rows:
+        batches = self.batches(since)
+        if self.context.division and saved:
+            batches = incremental.beyond(batches, saved, True)
+            if not self.context.part:
+                passed = incremental.beyond(self.source.read(self.table, since), saved, False)
+                batches = chain(passed, batches)
+        return self.context.keep(batches, "read")
+
+    def _key(self) -> tuple[str, ...]:
+        return () if self._is_merge else self.source.keys(self.table).primary
+
+    def _refuse_late_rows(self) -> None:
+        if not self.context.overwrite:
+            raise LakewrightError(
+                "rows_behind_cursor",
+                f"The source has rows far behind the cursor '{self.step.cursor}' that may never have "
+                "been loaded, and an append cannot tell which. Load everything again with "
+                "--full-refresh, or use mode: merge. To go on without them, pass --overwrite once.",
+            )
+
+    def _without_stale(self, rows: Rows, saved: Cursor) -> Rows:
+        """A source that holds only tonight's rows may bring an older version of a loaded row."""
+        context, load = self.context, self.context.keeper
+        if not load or not any(map(len, incremental.beyond(rows.batches(), saved, False))):
+            return rows
+        location = context.locate(load.place)
+        held = open_destination(location).read(target_table(location, load.place.table))
+        first = next(held)
+        wanted = [*load.key, saved.column]
+        ours, theirs = (match_names(wanted, t.schema.names) for t in (rows, first))
+        if not (set(ours) <= set(rows.schema.names) and set(theirs) <= set(first.schema.names)):
+            return rows
+        numbered = [f"c{n}" for n in range(len(wanted))]
+        loaded = (batch.select(theirs).rename_columns(numbered) for batch in chain([first], held))
+        tables = {"tonight": rows, "loaded": context.keep(loaded, "loaded")}
+        tests = [f"l.{n} = t.{quote(name)}" for n, name in zip(numbered[:-1], ours, strict=False)]
+        tests.append(f"l.{numbered[-1]} > t.{quote(ours[-1])}")
+        sql = f"""select * from tonight t where not exists (select 1 from loaded l where {" and ".join(tests)})"""
+        newer = context.query(sql, tables)
+        kept = context.keep(
+            (b.rename_columns(rows.schema.names).cast(rows.schema) for b in newer), "newer"
+        )
+        tables["loaded"].path.unlink()
+        return kept
+
+    def _keep_keys(self, read: Rows, rows: Rows, is_whole: bool) -> None:
+        key = find_columns(self._marked_key, read, "The source")
+        if isinstance(self.source, Selective) and not is_whole:
+            Rows.write(keys_beside(rows), self.source.read_columns(self.table, key))
+        else:
+            Rows.write(keys_beside(rows), columns_of(read.batches(), key))
+
+    def _still_holds(self, saved: Cursor, facts: dict[str, str | None]) -> bool:
+        """Whether the cursor is for these same rows. If not, a merge can simply read them again."""
+        differ = [n for n, now in facts.items() if now and getattr(saved, n) not in (None, now)]
+        if not differ:
+            return True
+        if self._is_merge:
+            return False
+        # Another file's rows are judged by their digests, but another table's keys prove nothing.
+        if self.context.overwrite or (differ == ["source"] and not isinstance(self.source, Counts)):
+            return True
+        what = "source" if "source" in differ else "filter"
+        raise LakewrightError(
+            "cursor_changed",
+            f"The {what} has changed since the cursor was saved, so an append would skip or double "
+            "rows. Change it back, or load everything again with --full-refresh. To go on from "
+            "where the cursor is, pass --overwrite once.",
+        )
+
+    def _source_digest(self) -> str:
+        """It outlasts a new password or user, and a project's move to another folder."""
+        location = self.context.locate(self.step.reads()[0])
+        if location.is_local:
+            where = location.path.name
+        elif isinstance(self.source, Counts):
+            where = (
+                secrets.without(location.url).split("://")[-1].rpartition("@")[2].partition("?")[0]
+            )
+        else:
+            where = secrets.without(location.url)
+        chosen = {k: v for k, v in self.step.options.items() if k in ("params", "database", "path")}
+        return digest(
+            json.dumps([where, self.table, secrets.redact_options(chosen)], sort_keys=True), 12
+        )
+
+    def _filter_digest(self) -> str | None:
+        filters = self.context.filters
+        if filters is None:
+            return None
+        values = [self.context.bound(f"select 1 {where}") for where in filters]
+        return digest(json.dumps([filters, values], sort_keys=True), 12)
