@@ -1,7 +1,13 @@
-# The image that a compiled pipeline's tasks run in.
+# The image that a compiled pipeline's tasks run in. Narrow WAREHOUSES for a smaller one.
 FROM python:3.11-slim
+ARG WAREHOUSES=snowflake,bigquery,databricks,redshift
 RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists
 COPY pyproject.toml README.md LICENSE requirements.lock /opt/lakewright/
 COPY src /opt/lakewright/src
-RUN pip install --no-cache-dir --require-hashes --no-deps -r /opt/lakewright/requirements.lock \
- && pip install --no-cache-dir --no-deps --no-build-isolation /opt/lakewright
+# The lock file also lists the tools for development, so it only fixes versions here.
+RUN sed -n 's/^\([a-z].*\) \\$/\1/p' /opt/lakewright/requirements.lock > /tmp/versions.txt \
+ && pip install --no-cache-dir --constraint /tmp/versions.txt "dlt[${WAREHOUSES}]" \
+      "/opt/lakewright[kubeflow,s3,delta,warehouses,charts,openai,anthropic,google,bedrock]" \
+ && useradd --create-home --uid 1000 lakewright
+USER 1000
+WORKDIR /home/lakewright

@@ -207,9 +207,10 @@ def test_a_night_with_no_records_passes_through_row_wise_steps():
     ],
 )
 def test_an_error_with_status_200_replaces_no_table(body):
-    answers = [ITEMS, body]
-    with serve(lambda request: answers.pop(0)) as (url, _):
+    answers = [ITEMS]
+    with serve(lambda request: answers[-1]) as (url, _):
         lakewright.copy(f"{url}/items", "out.csv")
+        answers.append(body)
         assert failure(lakewright.copy, f"{url}/items", "out.csv").code == "api_error"
     assert rows(lakewright.peek("out.csv", max_rows=0)) == EVERY
 

@@ -4,6 +4,7 @@ import csv
 import datetime as dt
 import io
 import random
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -97,6 +98,9 @@ def test_damage_stops_the_read_or_stays_in_its_own_row(seed):
             continue
         assert found.num_rows == len(table), damaged
         ids, names = (found[name].cast(pa.string()).to_pylist() for name in ("id", "name"))
+        ids = [
+            text and re.sub(r"\.0+$", "", text) for text in ids
+        ]  # one may have become a fraction
         changed = sum(
             (i, name) != (str(row[0]), row[1])
             for i, name, row in zip(ids, names, table, strict=True)

@@ -1,7 +1,3 @@
-import botocore.client
-
-from tests.support.web import serve
-
 """Folders, globs, archives, repositories and buckets."""
 
 import gzip
@@ -11,10 +7,12 @@ import uuid
 import zipfile
 from pathlib import Path
 
+import botocore.client
 import pytest
 
 import lakewright
 from tests.support.tools import codes, failure, git, parquet, plan, repository, rows, step, write
+from tests.support.web import serve
 
 FILES = {"format": "files"}
 

@@ -99,6 +99,7 @@ def test_what_could_be_a_row_is_never_skipped(text, option):
     [
         "id,item\n1,tea\n2,jam\nMade by the shop,\n",
         "id,item\n1,tea\n2,jam\nSource: the till,\nPrices may change,\n",
+        "id,item\nno.,\n1,tea\n2,jam\n",
         "id|item\n1|tea\n2|jam\nFile made: 10:30\n",
         '# made, with care, by hand\n# "odd\n' * 30 + "id,item\n1,tea\n2,jam\n",
     ],
@@ -132,6 +133,7 @@ def test_two_rows_of_names_are_joined():
         (["1.200,50 €", "-3,25 €"], [D("1200.50"), D("-3.25")]),
         (["7.50-", "(2.00)", "+1.25"], [D("-7.50"), -2, D("1.25")]),
         (["7.5%", "-100%"], [D("0.075"), -1]),
+        (["\uff11\uff12.5", "3"], [D("12.5"), 3]),
         (["#REF!", "3"], [None, 3]),
         (["24.12.99", "01.02.03"], [dt.date(1999, 12, 24), dt.date(2003, 2, 1)]),
         (["$5", "€5"], None),

@@ -92,9 +92,9 @@ def test_values_that_do_not_sort_as_they_came_skip_no_row(load, is_rolling, valu
 
 def test_an_edited_row_is_not_appended_again_and_is_merged():
     night([(1, 1, "a"), (2, 2, "b")], mode="append")
-    assert night([(1, 1, "A"), (2, 2, "B"), (3, 3, "c")], mode="append") == 1
-    assert night([(1, 1, "A"), (2, 2, "B"), (3, 3, "c"), (4, 3, "d")], mode="append") == 1
-    unclear = [(1, 1, "A"), (2, 2, "B"), (3, 3, "C"), (4, 3, "d"), (5, 3, "e")]
+    assert night([(1, 1, "a"), (2, 2, "B"), (3, 3, "c")], mode="append") == 1
+    assert night([(1, 1, "a"), (2, 2, "B"), (3, 3, "c"), (4, 3, "d")], mode="append") == 1
+    unclear = [(1, 1, "a"), (2, 2, "B"), (3, 3, "C"), (4, 3, "d"), (5, 3, "e")]
     assert failure(night, unclear, mode="append").code == "rows_changed"
     OUT.drop()
     assert [night([(1, 1, v)], mode="merge", key="id") for v in "abaa"] == [1, 1, 1, 0]

@@ -1,5 +1,3 @@
-from tests.support.tools import use
-
 """Each metric, on a case whose value is known."""
 
 import json
@@ -13,7 +11,7 @@ from lakewright.evaluation import measures
 from lakewright.evaluation.matching import wrong_columns
 from tests.support import building
 from tests.support.asking import sql, steps
-from tests.support.tools import ROOT, Responding, Scripted, failure, write
+from tests.support.tools import ROOT, Responding, Scripted, failure, use, write
 
 TASKS = ROOT / "examples/tasks"
 SALES = "select city, count(*) as order_count, sum(amount) as revenue from orders join customers using (customer_id) "

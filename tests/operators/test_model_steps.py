@@ -91,7 +91,8 @@ def test_values_have_their_types_also_from_the_cache():
         record = judge(["a"], model, columns)
         assert rows(record) == [(0, "a", True, 1200.5, date(2024, 2, 29), "very_good", None)]
     wrong = Responding(lambda prompt: {"1": answer | {"mood": "fair"}})
-    assert "unanswered_rows" in codes(judge(["b"], wrong, columns))
+    assert failure(judge, ["b"], wrong, columns).code == "unanswered_rows"
+    assert "unanswered_rows" in codes(judge(["b"], wrong, columns, allow_unanswered=True))
 
 
 def test_llm_gives_a_typed_table_and_sends_back_a_wrong_one():

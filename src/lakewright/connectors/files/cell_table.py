@@ -38,6 +38,7 @@ class Skipped:
 
     title: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    units: str = ""
     totals: str = ""
     headers: int = 0
     blank: int = 0
@@ -48,6 +49,7 @@ class Skipped:
         parts = [
             title and f"{len(title)} lines above the header ('{title[0][:60]}')",
             notes and f"{len(notes)} lines of notes ('{notes[0][:60]}')",
+            self.units and f"a row of units ('{self.units}')",
             self.totals and f"a row of totals ('{self.totals[:60]}')",
             self.headers and f"{self.headers} repeats of the header",
             self.blank and f"{self.blank} blank rows",

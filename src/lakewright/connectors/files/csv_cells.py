@@ -31,7 +31,7 @@ class Cells:
     def __init__(self, path: Path, name: str, layout: Layout) -> None:
         self.path, self.name, self.layout = path, name, layout
         self.names = distinct(layout.header)
-        self.skipped = Skipped(layout.title)
+        self.skipped = Skipped(layout.title, units=layout.units)
         self.block_bytes = 4 << 20  # larger blocks parse more slowly, but a row must fit in one
 
     def batches(self) -> Batches:

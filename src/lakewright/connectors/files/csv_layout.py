@@ -41,6 +41,7 @@ class Layout:
     quoting: Quoting
     header: list[str]
     title: list[str]  # the lines above the header that are not blank
+    units: str
     data_start: int  # how many lines come before the first row
     data_offset: int  # and how many bytes
     all_quoted: bool  # if so, "" is the only way the file has of saying NULL
@@ -102,6 +103,7 @@ def find_layout(path: Path, name: str, options: CsvOptions) -> Layout:
         quoting=quoting,
         header=names,
         title=comments + [" ".join(line.filled) for line in lines[: header.start]],
+        units=header.units,
         data_start=data_start,
         data_offset=offset(data_start),
         all_quoted=all(re.fullmatch(quoted, row.rstrip("\r\n")) for row in first_rows),

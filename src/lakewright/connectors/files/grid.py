@@ -44,9 +44,9 @@ def read_grid(
         for n, row in enumerate(rows[:1000])
     ]
     position = _likeliest_header(rows, lines) if options.skip is None else 0
-    top, first, header = find_header(lines, position, name, options.header)
+    top, first, header, units = find_header(lines, position, name, options.header)
     end = _notes_start(rows, numbers, first)
-    skipped = Skipped(list(map(_line, rows[:top])), list(map(_line, rows[end:])))
+    skipped = Skipped(list(map(_line, rows[:top])), list(map(_line, rows[end:])), units)
     skipped.blank = numbers[end - 1] - numbers[top] - (end - 1 - top)
     names = distinct(header)
     columns = {column: [row[i] for row in rows[first:end]] for i, column in enumerate(names)}

@@ -31,6 +31,7 @@ class Header(NamedTuple):
     start: int  # the lines before it are the title
     end: int  # the first row; with no header, the same as ``start``
     names: list[str]
+    units: str = ""  # the header's last line, if it gave units and no names
 
 
 def kind_of(cell: str | None) -> str | None:
@@ -97,7 +98,10 @@ def find_header(lines: Sequence[Line], position: int, name: str, stated: bool | 
             "option `header` to true or false.",
         )
     grouped = (_grouped(lines, upper) for upper in (position, position - 1) if upper >= 0)
-    return next(filter(None, grouped), None) or _continued(lines, position)
+    header = next(filter(None, grouped), None) or _continued(lines, position)
+    if _are_units(lines, header.end):
+        return header._replace(end=header.end + 1, units=_shown(lines[header.end]))
+    return header
 
 
 def _shown(line: Line) -> str:
@@ -146,6 +150,19 @@ def _may_be_rows(lines: Sequence[Line], position: int, verdict: str) -> bool:
         return True
     has_spaced_commas = all(cell.startswith(" ") for cell in line.cells[1:])
     return has_spaced_commas or len(above.filled) > 1 or not is_prose(above.filled[0])
+
+
+def _are_units(lines: Sequence[Line], position: int) -> bool:
+    """Whether a line has only words, and has them only over columns that hold nothing but values."""
+    if position + 2 >= len(lines) or len(lines[position].cells) < 2:
+        return False
+    cells = [cell.strip() for cell in lines[position].cells]
+    below = _value_columns(lines, position + 1, len(cells))
+    filled = {column: cell for column, cell in enumerate(cells) if cell}
+    if any(kind_of(cell) or cell in MISSING or re.search(r"\d", cell) for cell in filled.values()):
+        return False
+    is_over_values = all(None not in below.get(column, {None}) for column in filled)
+    return is_over_values and len(cells) == len(lines[position + 1].cells)
 
 
 def _grouped(lines: Sequence[Line], upper: int) -> Header | None:

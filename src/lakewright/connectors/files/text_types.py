@@ -359,6 +359,12 @@ def _readings(decimal: str | None, date_order: DateOrder | None) -> list[Reading
     ]
 
 
+def _tidied(column: pa.Array) -> pa.Array:
+    """Without padding, and with the full-width digits of East Asian keyboards as plain ones."""
+    is_wide = pc.string_is_ascii(column).false_count and _any_match(column, r"[\x{ff10}-\x{ff19}]")
+    return pc.utf8_trim_whitespace(pc.utf8_normalize(column, "NFKC") if is_wide else column)
+
+
 def _among_numbers(values: pa.Array, seen: int) -> str | None:
     words = values.filter(pc.invert(pc.match_substring_regex(values, r"^[-+]?[\d.,]+$")))
     return str(words[0]) if 0 < len(words) <= min(3, seen // 5) else None
@@ -396,7 +402,7 @@ class TextColumn:
         return None
 
     def _observe_all(self, column: pa.Array) -> None:
-        values = pc.utf8_trim_whitespace(column.drop_null())
+        values = _tidied(column.drop_null())
         values = values.filter(pc.not_equal(values, ""))
         present = values.filter(pc.invert(pc.is_in(values, pa.array(MISSING))))
         self.markers += len(values) - len(present)
@@ -459,6 +465,6 @@ class TextColumn:
     def convert(self, column: pa.Array) -> pa.Array:
         if self._chosen is None:
             return column
-        values = pc.utf8_trim_whitespace(column)
+        values = _tidied(column)
         absent = pc.is_in(values, pa.array(["", *MISSING]))
         return self._chosen.convert(pc.if_else(absent, pa.scalar(None, pa.string()), values))
