@@ -4,8 +4,9 @@ ARG WAREHOUSES=snowflake,bigquery,databricks,redshift
 RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists
 COPY pyproject.toml README.md LICENSE requirements.lock /opt/lakewright/
 COPY src /opt/lakewright/src
-# The lock file also lists the tools for development, so it only fixes versions here.
-RUN sed -n 's/^\([a-z].*\) \\$/\1/p' /opt/lakewright/requirements.lock > /tmp/versions.txt \
+# The libraries that decide a result are held to their tested versions. The drivers choose the rest.
+RUN grep -E '^(duckdb|pyarrow|pandas|sqlglot|pydantic|kfp|dlt)[a-z-]*==' /opt/lakewright/requirements.lock \
+      | tr -d '\\' > /tmp/versions.txt \
  && pip install --no-cache-dir --constraint /tmp/versions.txt "dlt[${WAREHOUSES}]" \
       "/opt/lakewright[kubeflow,s3,delta,warehouses,charts,openai,anthropic,google,bedrock]" \
  && useradd --create-home --uid 1000 lakewright

@@ -267,3 +267,12 @@ def test_after_any_nights_the_table_equals_a_full_reload_or_the_run_has_stopped(
                 lakewright.run(what, full_refresh="save")
             assert OUT.rows() == Store("csv", "in.csv").rows()
     assert stops < 8
+
+
+def test_a_cursor_keeps_its_type_where_the_destination_holds_it_as_text():
+    OUT.sql("create table t (id integer, day text)")
+    for text in ("1,2025-01-30\n", "1,2025-01-30\n2,2025-02-01\n"):
+        lakewright.run(
+            OUT.plan(write("in.csv", f"id,day\n{text}"), {"cursor": "day"}, mode="append")
+        )
+    assert ids() == [1, 2]

@@ -73,7 +73,7 @@ def test_a_schedule_gets_its_seconds_and_replaces_the_plans_earlier_one(monkeypa
     ("log", "cause"),
     [
         ("Traceback\nlakewright.core.errors.LakewrightError: No such table.\n", "No such table."),
-        (None, "kubectl logs pod-step-t"),
+        (None, "-l pipeline/runid=0"),
     ],
 )
 def test_a_failed_task_gives_its_cause(log, cause):

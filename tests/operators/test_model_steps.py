@@ -44,7 +44,7 @@ def measuring(prompt):
 def test_a_thousand_rows_in_and_out_though_some_answers_cannot_be_parsed():
     texts = ["bad" if n % 100 == 0 else None if n == 1 else "x" * (n % 60 + 1) for n in range(1000)]
     model = Responding(measuring)
-    record = judge(texts, model)
+    record = judge(texts, model, allow_unanswered=True)
     assert rows(record) == [
         (n, t, None if t in (None, "bad") else len(t)) for n, t in enumerate(texts)
     ]
@@ -108,5 +108,5 @@ def test_llm_gives_a_typed_table_and_sends_back_a_wrong_one():
 def test_a_small_model_that_answers_in_a_sentence_is_understood_unless_it_wavers():
     write("lakewright.toml", "embeddings = false")
     model = Scripted("I would say it is Very good, overall.", "Very good or poor.", "No idea.")
-    record = judge(["a", "b"], model, {"mood": ["very_good", "poor"]})
+    record = judge(["a", "b"], model, {"mood": ["very_good", "poor"]}, allow_unanswered=True)
     assert rows(record) == [(0, "a", "very_good"), (1, "b", None)]

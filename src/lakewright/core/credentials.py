@@ -48,7 +48,7 @@ _IN_TEXT = re.compile(
 )
 _QUERY = re.compile(r"://[^\s?]*(\?\S*)")
 _PARAMETER = re.compile(r"[?&;]([\w.$\[\]%-]+)=([^&]*)")
-_PAIR = re.compile(r"(?<![\w?&.-])(\w+)=('(?:[^'\\]|\\.)+'|\"[^\"]+\"|[^\s;'\"]+)")
+_PAIR = re.compile(r"(?<![\w?&./-])(\w+)=('(?:[^'\\]|\\.)+'|\"[^\"]+\"|[^\s;'\"]+)")
 
 _COLUMN_ENDINGS = {"hash", "hashed", "digest", "salt", "enc", "encrypted", "plain", "value", "md5"}
 _KEY_KINDS = {"api", "access", "secret", "private", "license", "signing", "encryption", "session"}

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel
 
 from lakewright.connectors.state import Origin
 from lakewright.core import disk
@@ -50,10 +50,6 @@ from lakewright.sandbox.sandbox import Sandbox
 
 ROWS = output_file("")
 REPORT, DIVISION = "step.json", "division.json"
-
-
-def _listed(staged: object) -> object:
-    return [staged] if isinstance(staged, dict) else staged or []
 
 
 @dataclass(frozen=True)
@@ -133,7 +129,7 @@ class Report(BaseModel):
     warnings: list[Notice] = []
     error: Notice | None = None
     cursors: dict[str, CursorMove] = {}
-    staged: Annotated[list[Staged], BeforeValidator(_listed)] = []
+    staged: list[Staged] = []
     members: list[Member] = []
     chart: dict[str, Any] | None = None
     part: int | None = None

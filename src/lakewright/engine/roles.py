@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lakewright.core.errors import UsageError, suggest
+from lakewright.core.errors import LakewrightError, UsageError, suggest
 from lakewright.core.locations import locate
 from lakewright.core.readonly import computed_columns, conditions
 from lakewright.core.rows import step_of
@@ -89,7 +89,10 @@ def target_of(plan: Plan, step: Step, settings: Settings) -> Target | None:
     (load,), between = loads, [one for one in plan.until_loads(step.id) if one not in loads]
     if not all(one.op in ("sql", "filter", "check") for one in between):
         return None
-    source = locate(step.source, plan.folder, settings, step.options, lenient=True)
+    try:
+        source = locate(step.source, plan.folder, settings, step.options, lenient=True)
+    except LakewrightError:  # a variable that only the cluster has
+        return None
     if source.kind in _TYPED_SOURCES or (
         load.mode == "replace" and (between or "http" not in source.kind)
     ):

@@ -61,6 +61,7 @@ def _score(task: Task, setup: Setup) -> Score:
                 "id": task.id if task.id.isidentifier() else "labelled",
                 "op": "llm_rows",
                 "inputs": ["texts"],
+                "allow_unanswered": True,  # such a row counts as wrong
                 **judging,
             },
         ]

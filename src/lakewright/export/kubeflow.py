@@ -12,7 +12,6 @@ from typing import Any
 
 from kfp import compiler, dsl
 
-from lakewright.connectors.state import Origin
 from lakewright.core.locations import connection_name
 from lakewright.core.names import identifier, unused
 from lakewright.core.settings import Settings
@@ -67,7 +66,7 @@ def compile_plan(
     usual = Task(
         version=TASK_VERSION,
         plan_name=plan.name,
-        origin=origin and Origin(repository=origin.repository, sources=origin.sources),
+        origin=origin and origin.model_copy(update={"folder": "", "work": ""}),
         limits=settings.limits,
         verify=verify,
         allow_unconfined=allow_unconfined,

@@ -83,7 +83,8 @@ class CursorRead:
             message = f"{night.edited:,} rows have changed since they were appended."
             context.warn("rows_edited", f"{message} An append adds only new rows; a merge updates.")
         rows = context.keep(night.fresh(self._is_merge and (is_late or has_versions)))
-        if saved and self._is_merge and night.is_rolling and not isinstance(self.source, Selective):
+        is_complete = isinstance(self.source, Selective) or self._marked_key
+        if saved and self._is_merge and night.is_rolling and not is_complete:
             rows = self._without_stale(rows, saved)
         if self._marked_key and not context.part:
             self._keep_keys(read, rows, is_whole=not (since or context.division))
@@ -135,7 +136,7 @@ class CursorRead:
             (b.rename_columns(rows.schema.names).cast(rows.schema) for b in newer), "newer"
         )
         tables["loaded"].path.unlink()
-        return kept
+        return kept.at(rows.path)
 
     def _keep_keys(self, read: Rows, rows: Rows, is_whole: bool) -> None:
         key = find_columns(self._marked_key, read, "The source")

@@ -123,7 +123,8 @@ class Extract(Step):
 
     def run(self, inputs: Mapping[str, Rows], context: Context) -> Rows:
         location = replace(
-            context.locate(self.reads()[0]), expected=cache(partial(_expected, context))
+            context.locate(self.reads()[0]),
+            expected=cache(partial(_expected, self.cursor, context)),
         )
         with self._at_one_moment(open_source(location, context.warn), context) as source:
             if not self.is_many:
@@ -194,7 +195,7 @@ class Extract(Step):
         return self.model_copy(update={"cursor": cursor, "lookback": lookback})
 
 
-def _expected(context: Context) -> Expected:
+def _expected(cursor: str | None, context: Context) -> Expected:
     """Asked for only by a source that has to guess."""
     target = context.target
     if target is None:
@@ -210,6 +211,11 @@ def _expected(context: Context) -> Expected:
     fields = list(existing.schema) if existing else []
     unfilled = existing.state.unfilled if existing and existing.state else []
     text = {f.name.lower() for f in fields if f.type == pa.string() and f.name not in unfilled}
+    if cursor:  # it has to compare as it did before, however the destination holds it
+        saved = context.saved_cursor()
+        text = (
+            text | {cursor.lower()} if saved and saved.type == "text" else text - {cursor.lower()}
+        )
     numbers = {field.name.lower() for field in fields if field.type != pa.string()}
     columns = partial(_columns, destination, table)
     return Expected(frozenset(text) - set(target.computed), keys - numbers, columns)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lakewright.connectors.state import Origin
 from lakewright.core import secrets
+from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import locate
 from lakewright.core.names import digest
 from lakewright.core.settings import FILE_NAME, Settings
@@ -54,7 +55,10 @@ def _reads(plan: Plan) -> list[Place]:
 
 
 def _resolved(place: Place, plan: Plan, settings: Settings) -> str:
-    return secrets.without(locate(place.location, plan.folder, settings, lenient=True).url)
+    try:
+        return secrets.without(locate(place.location, plan.folder, settings).url)
+    except LakewrightError:  # a variable that only the cluster has
+        return secrets.without(place.location)
 
 
 def _digest(value: object) -> str:

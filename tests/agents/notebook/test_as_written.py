@@ -140,3 +140,14 @@ def test_a_small_model_is_drawn_from_again_when_numbers_became_moments_of_1970()
     right = "pd.to_datetime(jobs.fee_unpaid + 2000, format='%Y').max()"
     record, _ = run(["The last year."], "pd.to_datetime(jobs.fee_unpaid).max()", [right])
     assert rows(record)[0][0].year == 2004
+
+
+def test_numbers_that_are_years_are_read_as_years_with_a_warning():
+    record, _ = run(["The last year."], "pd.to_datetime(jobs.fee_unpaid + 2000).max()")
+    assert (rows(record)[0][0].year, codes(record)) == (2004, {"cell_amended"})
+
+
+@pytest.mark.parametrize(("answer", "width"), [("column", 1), ("table", 7)])
+def test_a_small_model_says_whether_a_new_column_or_its_frame_is_shown(answer, width):
+    record, _ = run(["Twice the fee. Show it."], "jobs['twice'] = jobs.fee_unpaid * 2", answer)
+    assert len(record.result.columns) == width

@@ -17,6 +17,7 @@ from lakewright.sandbox.syntax import all_assigned, parsed, with_result
 
 _NUMBER = re.compile(r"(?<![\w.,])\d+(?:\.\d+)?(?![.,]?\w)")
 _SMALLEST_TELLING_NUMBER = 6  # smaller ones are often implied, as 1 is by idxmax()
+AFTER_1970 = "numbers were read as fractions of a second after 1970"
 
 
 def code_in(reply: str) -> str:
@@ -107,5 +108,5 @@ def _doubts(ran: Ran) -> list[str]:
     if not ran.rows.count or all(column.null_count == len(column) for column in values):
         return ["its result is empty"]
     if re.search(r"1970-01-01 00:00:00\.0*[1-9]", text):
-        return ["numbers were read as fractions of a second after 1970"]
+        return [AFTER_1970]
     return []

@@ -12,10 +12,14 @@ _SURE = 0.9  # how certain a judgement must be to count against the reply
 _SHORTEST_PART, _LONG_REQUEST, _LONGEST_REQUEST = 3, 12, 150  # words
 
 
-def effect(chat: Chat, intent: str) -> str | None:
+def effect(chat: Chat, intent: str, must_be_sure: bool = True) -> str | None:
     """Whether the intent is to "change" the data or to "look" at it, if the model is sure."""
     choice = decided(chat, "effect", intent, ["change", "look"])
-    return choice.answer if choice.certainty >= _SURE else None
+    return choice.answer if choice.certainty >= _SURE or not must_be_sure else None
+
+
+def shows_column(chat: Chat, intent: str) -> bool:
+    return decided(chat, "shown", intent, ["table", "column"]).answer == "column"
 
 
 def chart_form(chat: Chat, intent: str) -> Form | None:

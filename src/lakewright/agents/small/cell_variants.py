@@ -9,6 +9,7 @@ import ast
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from lakewright.agents.notebook import trial
 from lakewright.agents.notebook.cells import Attempt, Task
 from lakewright.core.names import unused
 from lakewright.sandbox.reports import Variable
@@ -35,6 +36,8 @@ def variant_of(tried: Attempt, task: Task) -> Variant | None:
         changes += [_use_the_loaded_frame(tree, task), _match_case(tree, task, error)]
     if "TypeError" in error and not any(changes):
         changes.append(_numbers_only(tree))
+    if trial.AFTER_1970 in tried.doubts:
+        changes.append(_numbers_as_years(tree))
     if tried.ran and not tried.ran.report.text:
         changes.append(_show_what_is_printed(tree))
     made = [change for change in changes if change]
@@ -57,6 +60,15 @@ def only_adds_columns(code: str, frame: Variable) -> bool:
             if not isinstance(key, ast.Constant) or repr(key.value) in labels:
                 return False
     return True
+
+
+def last_column_set(code: str) -> str | None:
+    """For a cell that sets one column and then shows its frame: the code for that column."""
+    *_, setting, shown = [ast.Pass(), ast.Pass(), *parsed(code).body]
+    target = setting.targets[0] if isinstance(setting, ast.Assign) else None
+    if not (isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Constant)):
+        return None
+    return ast.unparse(target) if ast.unparse(shown) == ast.unparse(target.value) else None
 
 
 def on_a_copy(code: str, frame: str, taken: Collection[str]) -> str:
@@ -114,6 +126,20 @@ def _numbers_only(tree: ast.Module) -> str:
             if call.func.attr in _REDUCTIONS and not (call.keywords or is_one_column):
                 call.keywords.append(ast.keyword("numeric_only", ast.Constant(True)))
                 change = "leaves out the columns that are not numbers"
+    return change
+
+
+def _numbers_as_years(tree: ast.Module) -> str:
+    """It fails, and so is dropped, unless every number has four digits."""
+    change = ""
+    for call in ast.walk(tree):
+        if (
+            isinstance(call, ast.Call)
+            and ast.unparse(call.func) == "pd.to_datetime"
+            and not call.keywords
+        ):
+            call.keywords.append(ast.keyword("format", ast.Constant("%Y")))
+            change = "reads the numbers as years"
     return change
 
 

@@ -120,6 +120,18 @@ effect:
     "Just the title and price columns.": look
     "Add a column with the price per page.": change
 
+shown:
+  instruction: >-
+    A user sets a column of a table. Reply "column" if they ask to see only that column afterwards.
+    Otherwise reply "table".
+  examples:
+    "Add the price per page. Show only that column.": column
+    "Put the year in a column. Use the publication date.": table
+    "Make the titles upper case. Return the table.": table
+    "Fill missing genres with Other. Give back the filled column.": column
+    "Flag the long books. Display `books`.": table
+    "Work out a discounted price. Return the new values.": column
+
 chart:
   instruction: >-
     Which kind of chart does the request name? Reply "any" if it asks for a chart of no particular

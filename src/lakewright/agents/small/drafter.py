@@ -10,7 +10,13 @@ from lakewright.agents.notebook import trial
 from lakewright.agents.notebook.cells import Attempt, Draft, Task
 from lakewright.agents.notebook.drafter import draw
 from lakewright.agents.small import cell_decisions, examples
-from lakewright.agents.small.cell_variants import on_a_copy, only_adds_columns, plots, variant_of
+from lakewright.agents.small.cell_variants import (
+    last_column_set,
+    on_a_copy,
+    only_adds_columns,
+    plots,
+    variant_of,
+)
 from lakewright.agents.verify import fingerprint
 from lakewright.catalog.words import mentions, words
 from lakewright.core.errors import Notice
@@ -52,7 +58,7 @@ class SmallDrafter:
             if form:
                 draw(best, form)
         elif best.ran:
-            best = self._with_the_effect_meant(best, task)
+            best = self._showing_what_is_meant(self._with_the_effect_meant(best, task), task)
         return Draft([best])
 
     def _replies(self, task: Task, samples: int) -> list[str]:
@@ -70,12 +76,24 @@ class SmallDrafter:
             return best
         if len(changed) != 1 or only_adds_columns(best.code, task.frames[changed[0]]):
             return best
-        if cell_decisions.effect(self.chat, task.intent) != "look":
+        assert best.ran is not None
+        is_drastic = len(trial.losses(best.ran, task, changed)) > 1  # both rows and columns go
+        if cell_decisions.effect(self.chat, task.intent, must_be_sure=not is_drastic) != "look":
             return best
         names = [variable.name for variable in task.variables]
         other = trial.attempt(on_a_copy(best.code, changed[0], names), task)
         change = f"leaves `{changed[0]}` as it was, since the intent seems only to look"
         other.doubts, other.warnings = best.doubts, [*best.warnings, _amended(change)]
+        return other if other.ran else best
+
+    def _showing_what_is_meant(self, best: Attempt, task: Task) -> Attempt:
+        """After a column is set, its frame is shown, unless a further sentence asks for the column."""
+        column = last_column_set(best.code)
+        has_more_to_say = ". " in task.intent or "\n" in task.intent
+        if not (column and has_more_to_say and cell_decisions.shows_column(self.chat, task.intent)):
+            return best
+        other = trial.attempt("\n".join([*best.code.splitlines()[:-1], column]), task)
+        other.doubts, other.warnings = best.doubts, best.warnings
         return other if other.ran else best
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,16 +27,18 @@ def as_utf8(path: Path, name: str, given: str | None) -> Iterator[Utf8File]:
         yield Utf8File(path, "utf-8")
         return
     encoding = given or encoding_of(sample, name)
+    is_ready = encoding == "utf-8" and not sample.startswith(codecs.BOM_UTF8)
     with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
         copy = Path(scratch) / "text"
         try:
             with path.open(encoding=encoding, newline="") as file, copy.open("wb") as out:
-                out.write(file.read(_CHUNK).removeprefix("\ufeff").encode())
-                while text := file.read(_CHUNK):
-                    out.write(text.encode())
+                text = file.read(_CHUNK).removeprefix("\ufeff")
+                while text:
+                    out.write(b"" if is_ready else text.encode())
+                    text = file.read(_CHUNK)
         except (UnicodeError, LookupError):
             raise not_text(name, encoding) from None
-        yield Utf8File(copy, encoding)
+        yield Utf8File(path if is_ready else copy, encoding)
 
 
 def _first_beyond_ascii(path: Path) -> bytes:

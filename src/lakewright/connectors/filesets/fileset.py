@@ -125,6 +125,10 @@ class FileSet(ABC):
         raise LakewrightError("missing_file", f"{self.location} holds no files. Correct the path.")
 
     @cached_property
+    def _table_logs(self) -> list[str]:
+        return list(self.table_logs())
+
+    @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix="lakewright-")  # removed with this object
 
@@ -176,8 +180,8 @@ class FileSet(ABC):
             for f in tables
         }
         is_whole = table == self.name
-        if self.location.format != "files":
-            require_loose_files(self.table_logs(), self.location)
+        if self.location.format != "files" and not (is_whole and self.files_by_default):
+            require_loose_files(self._table_logs, self.location)
         if is_whole and self._as_files:
             return None
         if named := [file for file in tables if table in names[file.path]]:

@@ -21,14 +21,14 @@ from lakewright.core.settings import Strict
 
 _LOGS = {
     "a Delta": r"_delta_log/",
-    "an Iceberg": r"metadata/[^/]+\.metadata\.json",
+    "an Iceberg": r"metadata/v?\d[^/]*\.metadata\.json",
     "a Hudi": r"\.hoodie/",
 }
 
 
 def logs_in(folder: Path) -> list[str]:
     """What shows that this folder is such a table."""
-    patterns = ("_delta_log/*", ".hoodie/*", "metadata/*.metadata.json")
+    patterns = ("_delta_log/*", ".hoodie/*", "metadata/[v0-9]*.metadata.json")
     return [path.as_posix() for pattern in patterns for path in islice(folder.glob(pattern), 1)]
 
 
