@@ -42,6 +42,7 @@ import pyarrow.parquet
 from ruamel.yaml import YAML
 
 import lakewright
+from lakewright.operators import cursor_window
 
 VERDICTS = ("right", "question", "failed", "wrong_rows", "wrong_place")
 IGNORED = re.compile(r"(^|/)\.([^/]*\.)?lakewright(/|$)|^plan\.yaml$|(-wal|-shm|\.wal)$")
@@ -243,6 +244,8 @@ def judge(world: Data, request: Data, error: Data | None) -> Data:
 
 
 def score(world: Data, request: Data, model: str | None, keep: Path | None) -> Data:
+    # A cursor that remembers all of so small a table would give what a full read gives.
+    cursor_window.REMEMBERED_ROWS = 1
     with contextlib.ExitStack() as stack:
         if keep:
             folder = tempfile.mkdtemp(prefix=f"{request['id']}-", dir=keep)

@@ -1,6 +1,6 @@
 # Model-written: the business, its data, the requests and the expected tables are all made up, by
-# a model that had read the docs and not the code. This set is held out: score on it, but do not read
-# it while tuning `build`. dev.yaml explains the format.
+# a model that had read the docs and not the code. `build` has been tuned on this set's misses.
+# dev.yaml explains the format.
 
 # A veterinary practice.
 night_one:

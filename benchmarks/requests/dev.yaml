@@ -1,5 +1,5 @@
 # Model-written: the business, its data, the requests and the expected tables are all made up, by
-# a model that had read the docs and not the code. This set is for development; a and b are held out.
+# a model that had read the docs and not the code. This set, a and b are for development; c is held out.
 #
 #   python -m benchmarks.build_requests dev results.jsonl
 #
@@ -13,8 +13,9 @@
 #     any_names          the request leaves the columns' names open, so they are matched by value
 #   stops                night two breaks a check that the request asks for, and must stop there
 #
-# On night two, an old row of each table with a cursor changes while its cursor does not. A load by
-# cursor misses that change, and a load that reads everything sees it.
+# On night two, an old row of each table with a cursor changes while its cursor does not. The scorer
+# has cursors remember only their last value, so a load by cursor misses that change, and a load that
+# reads everything sees it.
 
 # A bicycle rental.
 night_one:

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 import lakewright
-from lakewright.operators import cursor_window, incremental
+from lakewright.operators import cursor_window
 from tests.support.killing import killer
 from tests.support.stores import Store
 from tests.support.tools import codes, failure, git, plan, repository, step, write
@@ -21,8 +21,7 @@ MODES = [{"mode": "append"}, {"mode": "merge", "key": "id"}]
 
 @pytest.fixture
 def short_memory(monkeypatch):
-    for module in (cursor_window, incremental):
-        monkeypatch.setattr(module, "REMEMBERED_ROWS", 4)
+    monkeypatch.setattr(cursor_window, "REMEMBERED_ROWS", 4)
 
 
 def night(records, cursor="at", overwrite=False, **load):
@@ -242,8 +241,7 @@ def test_after_any_nights_the_table_equals_a_full_reload_or_the_run_has_stopped(
     load, seed, monkeypatch
 ):
     chance, source, stops = random.Random(seed), {1: [0, 0]}, 0
-    for module in (cursor_window, incremental):
-        monkeypatch.setattr(module, "REMEMBERED_ROWS", [1000, 8, 8][seed])
+    monkeypatch.setattr(cursor_window, "REMEMBERED_ROWS", [1000, 8, 8][seed])
     what = OUT.plan("in.csv", {"cursor": "at"}, **load)
     with killer(what) as killed_at:
         for clock in range(1, 16):

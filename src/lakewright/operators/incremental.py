@@ -23,7 +23,7 @@ from lakewright.core.errors import LakewrightError
 from lakewright.core.rows import Batches, Rows
 from lakewright.core.types import Inexact, convert, family, wider
 from lakewright.operators import cursor_window
-from lakewright.operators.cursor_window import REMEMBERED_ROWS, Position, Window
+from lakewright.operators.cursor_window import Position, Window
 from lakewright.operators.step import find_columns
 
 _TYPES = {
@@ -180,16 +180,16 @@ class Night:
             yield batch
 
     def _lowest_to_remember(self) -> pa.Scalar | None:
-        greatest = []
+        greatest, most = [], cursor_window.REMEMBERED_ROWS
         for batch in filter(len, self._from(self._floor)):
             column = batch[self._column]
-            greatest.append(column.take(pc.top_k_unstable(column, REMEMBERED_ROWS + 1)))
+            greatest.append(column.take(pc.top_k_unstable(column, most + 1)))
         if not greatest:
             return None
         values = pa.concat_arrays(greatest).sort("descending")
-        if len(values) <= REMEMBERED_ROWS:
+        if len(values) <= most:
             return values[-1]
-        above = values.filter(pc.greater(values, values[REMEMBERED_ROWS]))
+        above = values.filter(pc.greater(values, values[most]))
         return above[-1] if len(above) else values[0]
 
     def _is_remembered(self, batch: pa.RecordBatch) -> pa.Array:

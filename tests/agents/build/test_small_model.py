@@ -29,15 +29,16 @@ class Small(Scripted):
     """It gives the whole form whatever part is asked for, as a hosted model would. ``unsure`` has
     its certainty of what follows each ending."""
 
-    deed = "nothing"
+    asides = {"other deed": "nothing", "schema": "none", "rows": "stay"}
 
     def __init__(self, *forms, replies=(), unsure=None):
         super().__init__(*replies)
         self.forms, self.form, self.unsure, self.form_prompts = list(forms), "", unsure or {}, []
 
     def complete(self, request):
-        if request.messages[0] == decisions.after_examples("other deed", "")[0]:
-            return Reply([self.deed], 10, 5)
+        for name, reply in self.asides.items():
+            if request.messages[0] == decisions.after_examples(name, "")[0]:
+                return Reply([reply], 10, 5)
         if request.messages[0].text != WORKED["system"]:
             return super().complete(request)
         if (self.forms and not self.form.startswith(request.opening)) or self.is_spent(request):
@@ -200,7 +201,7 @@ def test_what_cannot_be_done_waits_for_the_users_word():
 
 def test_a_deed_that_the_form_overlooks_is_asked_about_alone():
     model = Small(filled("pets.csv to out.csv"))
-    model.deed = "send a message"
+    model.asides = model.asides | {"other deed": "send a message"}
     error = failure(lakewright.build, "pets.csv to out.csv and mail it", model=model, yes=True)
     assert error.code == "not_honoured" and "out.csv" not in files()
 
@@ -335,3 +336,49 @@ def test_each_worked_query_and_change_runs():
         assert all(connection.sql(example.query).columns for example in examples.examples())
         connection.execute(f"create or replace table {worked['table'].replace('number', 'double')}")
         assert all(connection.sql(change["after"]).columns for change in worked["changes"])
+
+
+def test_a_table_of_the_destination_that_the_form_overlooks_puts_the_write_in_doubt():
+    W.sql("create table kennel (name text)")
+    given = filled("pets.csv to w.duckdb table fresh")
+    error = failure(build, "fresh pets.csv each day, kennel in w.duckdb has the rest", given)
+    assert error.code == "confirm_destination" and "kennel" in error.message
+
+
+def test_a_schema_that_is_named_in_words_is_put_to_the_user(monkeypatch):
+    monkeypatch.setitem(Small.asides, "schema", "landing")
+    given = filled("clinic.sqlite table * to w.duckdb table *")
+    error = failure(build, "all of clinic.sqlite to the landing schema of w.duckdb", given)
+    assert error.code == "confirm_destination" and "w.duckdb" not in files()
+
+
+def test_every_table_means_those_of_the_schema_that_is_named():
+    W.sql(
+        "create schema a", "create schema b", "create table a.x (n int)", "create table b.y (n int)"
+    )
+    build("all of schema b in w.duckdb to o.sqlite", filled("w.duckdb table * to o.sqlite table *"))
+    assert lakewright.peek("o.sqlite").tables[0].name == "y"
+
+
+@pytest.mark.parametrize(
+    ("words", "query", "rows_are_to", "doubt"),
+    [
+        ("minus Rex", "SELECT * FROM pets WHERE name = 'Rex'", "go", "may want left out"),
+        ("age goes up", "SELECT * FROM pets WHERE age IS NOT NULL", "stay", "keeps every row"),
+    ],
+)
+def test_a_filter_that_may_miss_the_point_is_put_to_the_user(
+    monkeypatch, words, query, rows_are_to, doubt
+):
+    monkeypatch.setitem(Small.asides, "rows", rows_are_to)
+    given = filled("pets.csv to out.csv", f"yes. {words}")
+    error = failure(build, f"pets.csv to out.csv, {words}", given, replies=[query, [query] * 4])
+    assert error.code == "which_reading" and doubt in error.message
+
+
+def test_a_cursor_on_the_column_that_is_filtered_is_put_to_the_user():
+    loading = "incremental: yes|by column: age|mode: append|check: no"
+    given = filled("pets.csv to out.csv", "yes. age over 3", loading, rest="age over 3")
+    error = failure(build, "pets.csv with age over 3 to out.csv", given, replies=[OLD, [OLD] * 4])
+    assert error.code == "unclear_transformation", error.message
+    assert "out.csv" not in files()

@@ -13,7 +13,7 @@ from lakewright.agents.loop import ends_the_work
 from lakewright.agents.places import PICTURES
 from lakewright.agents.small.decisions import SURE, answer
 from lakewright.agents.small.form import CHART, EVERY_TABLE, NONE, NOTHING, PYTHON, Form, Output
-from lakewright.agents.small.matching import columns_called, left_over, tables_for
+from lakewright.agents.small.matching import columns_called, left_over, overlooked, tables_for
 from lakewright.agents.small.replies import Replies
 from lakewright.agents.small.roles import clause_with
 from lakewright.agents.small.transformations import Change, Transformer
@@ -24,6 +24,7 @@ from lakewright.catalog.lake import Entry
 from lakewright.connectors.filesets import FILE_SETS
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import format_of, stem_of
+from lakewright.core.readonly import computed_columns
 from lakewright.operators.chart import Chart
 from lakewright.operators.load import Load
 
@@ -64,6 +65,13 @@ class Assembly:
         """The steps of one output. It gives the step whose rows are loaded."""
         lake = self.workspace.lake
         write = next(write for write in self.draft.roles.writes if write.place == output.into)
+        missed = overlooked(self.form, output, self.workspace, self.replies)
+        if missed and not self.replies.to("confirm_destination", output.into):
+            message = (
+                f"You speak of {missed[0]}. Should I write to {output.into} ({output.name}) all the "
+                "same? If not, say where."
+            )
+            raise question("confirm_destination", message, output.into)
         entries = tables_for(output, lake, self.replies)
         keeps_names = output.name.endswith(EVERY_TABLE) or self._takes_files(write)
         if keeps_names and output.chance_of_change < _LIKELY_CHANGE:
@@ -76,11 +84,14 @@ class Assembly:
         is_likely = output.chance_of_change >= _LIKELY_CHANGE
         is_joined = len(output.taken) > 1 and len(entries) > 1
         is_changed = bool(output.change) and (bool(signs) or is_likely)
-        is_hinted = bool(signs) and output.chance_of_change >= _FAINT_CHANGE
+        # A column called `name` may stand in a request by chance. `due_on` or a number does not.
+        is_unmistakable = any("_" in sign or sign.isdigit() for sign in signs)
+        is_hinted = is_unmistakable or (bool(signs) and output.chance_of_change >= _FAINT_CHANGE)
         if not (is_changed or is_joined or is_hinted):
             return self._one_table(output, entries[:1], write, None)
         change = Change(output.change if is_changed else "", signs, self.form.also == PYTHON)
-        change.is_doubtful = not is_joined and not (is_changed and (signs or is_said))
+        is_certain = is_joined or (is_unmistakable and len(self.form.outputs) == 1)
+        change.is_doubtful = not is_certain and not (is_changed and (signs or is_said))
         if len(self.form.outputs) > 1:  # the signs may be for another output
             change.signs = [sign for sign in signs if sign.lower() in output.change.lower()]
         return self._one_table(output, entries, write, change)
@@ -99,6 +110,7 @@ class Assembly:
             if made not in self._made:
                 self._made[made] = self.transformer.changed(label, names, change)
             result = self._made[made]
+            self._require_no_filter_on(cursor, result)
         result = self._checked(result, label)
         settings: dict[str, Any] = {"schema": schema or None, "table": table or None}
         if self.form.mode == "merge":
@@ -108,6 +120,20 @@ class Assembly:
             settings["destination"] = f"{write.place.rstrip('/')}/{file}"
         self._load(f"load_{label}", result, write, settings, cursor)
         return result
+
+    def _require_no_filter_on(self, cursor: str | None, result: str) -> None:
+        """A column that the request filters by has probably been mistaken for a cursor."""
+        step = self.workspace.steps.get(result)
+        tested = {
+            name for sql in (step.queries() if step else ()) for name in computed_columns(sql)
+        }
+        if (
+            cursor
+            and cursor.lower() in tested
+            and not self.replies.to("unclear_transformation", "cursor")
+        ):
+            message = f"Should each run read only the rows that are new by {cursor}? If not, say it another way."
+            raise question("unclear_transformation", message, "cursor")
 
     def _many_tables(self, output: Output, entries: list[Entry], write: Write) -> None:
         """One extract and one load for each schema, which read one snapshot."""

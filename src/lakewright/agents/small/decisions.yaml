@@ -25,6 +25,25 @@ new column:
     "mittlere pages je genre nach stat.seiten, die spalte soll schnitt heißen": schnitt
     "promedio de wage por office, a la tabla medias": none
     "books as shelf, with per_page being price / pages": per_page
+schema:
+  instruction: Say which schema of the destination the request names, or "none".
+  examples:
+    "put suppliers.csv in conn:mart as vendors": none
+    "all of conn:lib into the landing schema of conn:mart": landing
+    "loans from conn:lib to conn:bi, table lent, nightly": none
+    "copy the hr schema of conn:erp to conn:bi, same names": none
+    "staff aus conn:hr ins schema roh von conn:bi": roh
+    "every table of conn:post to mirror.duckdb": none
+    "pasa el esquema ventas de conn:erp al esquema bronce de conn:bi": bronce
+rows:
+  instruction: Say whether the request wants these rows to "stay" or to "go".
+  examples:
+    "only the poetry books\nRows with genre = 'Poetry'": stay
+    "everything but the lost parcels\nRows with state = 'lost'": go
+    "loans where branch is North\nRows with branch = 'North'": stay
+    "without rows that have kind = test\nRows with kind = 'test'": go
+    "nur eichen und buchen\nRows with species IN ('oak', 'beech')": stay
+    "quita los de Lima\nRows with town = 'Lima'": go
 
 # About a question.
 kind of question:

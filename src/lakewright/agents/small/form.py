@@ -228,6 +228,17 @@ class FormFiller:
         for choice in choices:
             is_expected = choice.answer.strip() in own or output.name in dotted
             output.is_sure &= choice.certainty >= (_LIKELY if is_expected else _CLEAR)
+        if schemas and "." not in output.name and not self._dotted:
+            self._look_for_a_schema(output)
+
+    def _look_for_a_schema(self, output: Output) -> None:
+        """A schema that is named in words is easily passed over, so it is asked about by itself."""
+        names = [word for word in self._words if word != output.name]
+        choice = decided(self._chat, "schema", self._brief.text, [NONE, *names])
+        if choice.answer != NONE and choice.certainty >= _CLEAR:
+            output.name, output.is_sure = f"{choice.answer}.{output.name}", False
+        elif output.name == EVERY_TABLE:  # a slip here would misplace many tables
+            output.is_sure &= choice.answer == NONE and choice.certainty >= _UNRIVALLED
 
     def _loading(self, form: Form) -> None:
         form.only_new = self._one("incremental:", ["no", "yes"]).answer == "yes"

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from lakewright.agents.conversation import question
-from lakewright.agents.small.form import EVERY_TABLE, Form, Output, Taken, without_places
+from lakewright.agents.small.form import EVERY_TABLE, Form, Output, Taken, without_places, words_in
 from lakewright.agents.small.replies import Replies
 from lakewright.agents.workspace import Workspace
 from lakewright.catalog.lake import Entry, Lake
 from lakewright.catalog.words import mentions, words
+from lakewright.connectors import open_source
+from lakewright.core.errors import LakewrightError
+from lakewright.core.locations import locate
 
 _LISTED_TABLES = 40
 
@@ -18,7 +22,11 @@ _LISTED_TABLES = 40
 def tables_for(output: Output, lake: Lake, replies: Replies) -> list[Entry]:
     """The tables that an output takes, and then any other that its change speaks of."""
     known = list(lake.entries.values())
-    found = [entry for taken in output.taken for entry in _meant(taken, known, replies)]
+    found = [
+        entry
+        for taken in output.taken
+        for entry in _meant(taken, known, replies, bool(output.left_out))
+    ]
     left_out = [entry for word in output.left_out for entry in _called(word, known)]
     if len(found) == 1:
         spoken_of = mentions(
@@ -29,8 +37,25 @@ def tables_for(output: Output, lake: Lake, replies: Replies) -> list[Entry]:
 
 
 def columns_called(wanted: Sequence[str], columns: Sequence[str]) -> list[str]:
-    by_lower = {column.lower(): column for column in columns}
-    return [by_lower[name.lower()] for name in wanted if name.lower() in by_lower]
+    """By their very names, or else by their words, so that "loan_ids" finds `loan_id`."""
+    known = {" ".join(words(column)): column for column in columns}
+    known |= {column.lower(): column for column in columns}
+    found = (known.get(name.lower()) or known.get(" ".join(words(name))) for name in wanted)
+    return list(filter(None, found))
+
+
+def overlooked(form: Form, output: Output, workspace: Workspace, replies: Replies) -> list[str]:
+    """The destination's own tables and schemas that the request names, and the form does not."""
+    brief, held = replies.brief, []
+    if brief.holds(output.into) == "tables":
+        with suppress(LakewrightError):  # it does not exist yet, or cannot be read
+            held = open_source(locate(output.into, brief.folder, brief.settings)).tables()
+    used = [one.name for one in form.outputs] + [e.table for e in workspace.lake.entries.values()]
+    used += [column for entry in workspace.lake.entries.values() for column in entry.columns]
+    accounted_for = {part.lower() for name in used for part in name.split(".")}
+    said = {word.lower() for word in words_in(without_places(brief))}
+    names = {part for table in held for part in table.lower().split(".")}
+    return sorted((names & said) - accounted_for)
 
 
 def left_over(
@@ -47,18 +72,25 @@ def left_over(
     text = without_places(replies.brief)
     names = [column for entry in entries for column in entry.columns]
     names += [value for entry in entries for value in briefing.values(lake, entry.id, text)]
+    names += [word for word in words_in(text) if word.isdigit() and len(word) > 1]
     standing = mentions([*names, *filter(None, used)], words(text))
     accounted_for = [words(name) for name in used]
     return [name for name in standing if words(name) not in accounted_for]
 
 
-def _meant(taken: Taken, known: Sequence[Entry], replies: Replies) -> list[Entry]:
+def _meant(
+    taken: Taken, known: Sequence[Entry], replies: Replies, has_exceptions: bool
+) -> list[Entry]:
     """By the user's answer, or the model's word, or else by being the only one that is named."""
     inside = f"{taken.place.rstrip('/')}/"
     here = [
         entry for entry in known if entry.source == taken.place or entry.source.startswith(inside)
     ]
-    if taken.table == EVERY_TABLE or (len(here) == 1 and not taken.table):
+    if taken.table == EVERY_TABLE:  # of the schemas that the request names, if it names any
+        said = words_in(without_places(replies.brief))
+        named_ones = [e for e in here if "." in e.table and e.table.partition(".")[0] in said]
+        return named_ones if named_ones and not has_exceptions else here
+    if len(here) == 1 and not taken.table:
         return here
     answered = [entry for word in replies.words_to("which_table") for entry in _called(word, here)]
     found = _called(taken.table, here) or answered

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from sqlglot import exp
+
 from lakewright.agents.build.draft import Draft
 from lakewright.agents.conversation import question
 from lakewright.agents.placement import names_read
@@ -18,13 +20,14 @@ from lakewright.agents.small.tool_steps import ToolSteps
 from lakewright.agents.tools import require_one_reading
 from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.errors import LakewrightError, Notice
+from lakewright.core.readonly import parse_query
 from lakewright.models.chat import Chat
 from lakewright.operators.sql import Sql
 from lakewright.plan.specification import Target
 
 _MOST_TABLES = 3
 _MOST = 3  # of five replies
-_LIKELY = 0.5
+_LIKELY, _SURE = 0.5, 0.7
 _TOKENS_A_COLUMN = 30
 
 
@@ -80,6 +83,7 @@ class Transformer:
             raise LakewrightError("transformation_failed", message)
         if best.only_copies and len(tables) == 1:
             return names[0]
+        best.doubts.extend(self._doubts_about_a_filter(best, task))
         if best.doubts:
             opening = "Is this what you mean? If not, say it another way."
             doubts = f"It is in doubt, because {'; and '.join(best.doubts)}."
@@ -87,6 +91,21 @@ class Transformer:
         rivals = [other for other in others if other.votes >= best.votes - 1 and not other.doubts]
         require_one_reading({_one_line(c): c.rows for c in (best, *rivals[:2])}, workspace)
         return self._keep(step_id, text, best)
+
+    def _doubts_about_a_filter(self, best: Candidate, task: QueryTask) -> list[str]:
+        """A query that only filters may keep every row, or just those that were to go."""
+        tree, table = parse_query(best.sql), task.tables[0]
+        where = tree.args.get("where")
+        if not where or len(task.tables) > 1 or best.rows.schema != table.rows.schema:
+            return []
+        if table.is_complete and best.rows.count == table.rows.count:
+            return ["it keeps every row"]
+        if not isinstance(where.this, exp.EQ | exp.In):
+            return []
+        about = f"{task.text}\nRows with {where.this.sql()}"
+        choice = decided(self.chat, "rows", about, ["stay", "go"])
+        is_inverted = choice.answer == "go" and choice.certainty >= _SURE
+        return ["it keeps the rows that you may want left out"] if is_inverted else []
 
     def _lost_name(self, best: Candidate, task: QueryTask) -> str | None:
         """The user's name for a new column, if the query has made up another."""
