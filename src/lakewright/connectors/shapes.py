@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from lakewright.connectors.csv_text import from_text
-from lakewright.connectors.files.text_types import Numbers
+from lakewright.connectors.files.text_numbers import Numbers
 from lakewright.core.values import as_text
 
 MAX_NESTING = 60  # Arrow's files hold 64 levels
