@@ -42,7 +42,8 @@ def results(record):
 
 def test_state_is_carried_and_each_cell_is_reported(sales):
     model = large(
-        change("import math\nsales['twice'] = sales.units * 2"),
+        # The sum outlasts a tick, by which the CPU clock moves in a process with a CPU limit.
+        change("import math\nsum(range(5_000_000))\nsales['twice'] = sales.units * 2"),
         "def scaled():\n    return math.floor(sales.twice.sum() * rate)\nrate = 1",
         "rate = 10\nscaled()",
         "sales.groupby('shop').twice.sum()",

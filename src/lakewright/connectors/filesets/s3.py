@@ -41,12 +41,13 @@ class S3(FileSet):
             return [_file(storage, name, found["ContentLength"], found["ETag"])]
         if not is_pattern(name):
             storage, name, plain = self._storage(self._key), "**", ""
-        require_finished(storage, self.location)
-        return [
+        files = [
             _file(storage, found["Key"], found["Size"], found["ETag"])
             for found in storage.objects(plain.rpartition("/")[2], must_exist=True)
             if matches(name, found["Key"]) and not any(map(is_ours, found["Key"].split("/")))
         ]
+        require_finished(storage, self.location)
+        return files
 
     def table_logs(self) -> Iterator[str]:
         """A pattern, or the prefix of one partition, leaves the log out of the listing."""
