@@ -42,7 +42,7 @@ import pyarrow.parquet
 from ruamel.yaml import YAML
 
 import lakewright
-from lakewright.operators import cursor_window
+from lakewright.loading import cursor_window
 
 VERDICTS = ("right", "question", "failed", "wrong_rows", "wrong_place")
 IGNORED = re.compile(r"(^|/)\.([^/]*\.)?lakewright(/|$)|^plan\.yaml$|(-wal|-shm|\.wal)$")

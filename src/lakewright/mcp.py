@@ -18,15 +18,16 @@ from lakewright.agents.ask.calls import usable_tools
 from lakewright.agents.briefing import Briefing
 from lakewright.api.fence import Fence
 from lakewright.catalog.folders import files_in
+from lakewright.context import Place
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice, PlanRefused, UsageError
-from lakewright.core.rows import Rows, rows_at
 from lakewright.core.settings import load_settings
 from lakewright.core.yaml import parse_yaml
 from lakewright.engine.record import Record
 from lakewright.operators import operator_names, specification
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Step
 from lakewright.plan.plan import Plan, Value, parse_step
+from lakewright.tables.rows import Rows, rows_at
 
 Reply = dict[str, Any]
 _ROWS = 100

@@ -9,9 +9,9 @@ from lakewright.agents import verify
 from lakewright.agents.briefing import Briefing
 from lakewright.catalog.links import Table
 from lakewright.catalog.query import Query
-from lakewright.core import duck
-from lakewright.core.readonly import parse_query, tables_read
-from lakewright.core.rows import Rows
+from lakewright.sql.readonly import parse_query, tables_read
+from lakewright.tables import duck
+from lakewright.tables.rows import Rows
 
 TABLES = {
     "shops": {"shop": ["a", "a", "b"], "rent": [10, 9, 20], "is_current": [True, False, True]},

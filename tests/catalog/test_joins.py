@@ -4,7 +4,7 @@ import pytest
 from lakewright.catalog.joins import Joins, is_key
 from lakewright.catalog.links import Table
 from lakewright.connectors.protocol import ForeignKey, Keys
-from lakewright.core.rows import Rows
+from lakewright.tables.rows import Rows
 
 
 @pytest.fixture

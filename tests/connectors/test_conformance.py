@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import lakewright
 from lakewright.connectors.csv_text import from_text
-from lakewright.core.rows import Rows
-from lakewright.core.types import convert
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import convert
 from tests.support.tools import codes, failure, parquet, plan, rows, step, write
 
 UTC = dt.UTC

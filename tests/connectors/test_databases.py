@@ -8,9 +8,9 @@ import pytest
 
 import lakewright
 from lakewright.connectors import open_source
-from lakewright.core.duck import Deadline
 from lakewright.core.locations import locate
 from lakewright.core.settings import load_settings
+from lakewright.tables.duck import Deadline
 from tests.support.stores import Store
 from tests.support.tools import codes, failure, parquet, plan, rows, step, write
 

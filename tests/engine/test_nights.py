@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 import lakewright
-from lakewright.operators import cursor_window
+from lakewright.loading import cursor_window
 from tests.support.killing import killer
 from tests.support.stores import Store
 from tests.support.tools import codes, failure, git, plan, repository, step, write

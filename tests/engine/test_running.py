@@ -129,7 +129,7 @@ def plugin(tmp_path):
         """
 import pyarrow as pa
 from lakewright.connectors.protocol import Keys
-from lakewright.core.rows import first_rows
+from lakewright.tables.rows import first_rows
 from lakewright.operators.step import Step
 
 class Head(Step):

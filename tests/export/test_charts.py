@@ -7,8 +7,8 @@ import pytest
 
 import lakewright
 from lakewright.catalog.charts import draft
-from lakewright.core import charts
-from lakewright.core.rows import Rows
+from lakewright.tables import charts
+from lakewright.tables.rows import Rows
 from tests.support import building
 from tests.support.asking import sql, steps
 from tests.support.tools import Scripted, cli, failure, plan, rows, step, use, write

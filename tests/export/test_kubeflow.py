@@ -9,9 +9,9 @@ import pytest
 from ruamel.yaml import YAML
 
 import lakewright
-from lakewright.core.rows import Rows
 from lakewright.core.yaml import read_yaml
 from lakewright.export import kubeflow_task
+from lakewright.tables.rows import Rows
 from tests.support import building
 from tests.support.asking import sql
 from tests.support.asking import steps as planned

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from lakewright.core.errors import ModelError
 from lakewright.core.settings import Limits
+from lakewright.judging.judge import Judge
 from lakewright.models.chat import Chat
 from lakewright.models.protocol import Message
-from lakewright.operators.judging import Judge
 from tests.support.tools import Responding, Scripted, failure
 
 ASK = [Message("user", "How many?")]

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 import lakewright
-from lakewright.core import duck
+from lakewright.tables import duck
 from tests.support.tools import codes, failure, parquet, plan, rows, step, write
 
 BIG = 9007199254740993

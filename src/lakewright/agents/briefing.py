@@ -18,14 +18,14 @@ from lakewright.catalog.profile import ColumnProfile
 from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError, Notice, PlanRefused
 from lakewright.core.names import identifier, literal, quote
-from lakewright.core.readonly import column_use, is_reserved
-from lakewright.core.rows import Rows
 from lakewright.core.settings import Settings
-from lakewright.core.types import type_name
-from lakewright.core.values import json_rows
 from lakewright.engine.entries import Turn
 from lakewright.operators.step import Step
 from lakewright.sandbox.reports import Column, Variable
+from lakewright.sql.readonly import column_use, is_reserved
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import type_name
+from lakewright.tables.values import json_rows
 
 Share = Literal["samples", "schema"]
 _SHORT_TYPES = {"text": "text", "instant": "timestamp", "nested": "json"}

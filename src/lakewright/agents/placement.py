@@ -7,22 +7,37 @@ each database filters and totals its own rows. Elsewhere it runs in DuckDB, over
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from sqlglot import exp
 
-from lakewright.catalog.lake import Entry, spelt
+from lakewright.catalog.lake import Entry, Lake, spelt
+from lakewright.catalog.links import Table
 from lakewright.catalog.query import Query
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import unused
-from lakewright.core.pushdown import Remote, divide
-from lakewright.core.readonly import parse_query, tables_read
 from lakewright.operators.sql import Sql
-
-if TYPE_CHECKING:
-    from lakewright.agents.workspace import Workspace
+from lakewright.operators.step import Step
+from lakewright.sql.pushdown import Remote, divide
+from lakewright.sql.readonly import parse_query, tables_read
 
 _DIALECTS = ("duckdb", "postgres", "sqlite", "mysql")
+
+
+class Tables(Protocol):
+    """What placing a query needs of the workspace."""
+
+    lake: Lake
+
+    def resolve(self, name: str) -> str: ...
+
+    def entry(self, name: str) -> Entry | None: ...
+
+    def table(self, name: str) -> Table: ...
+
+    def read(self, name: str) -> str: ...
+
+    def put(self, step: Step) -> object: ...
 
 
 def names_read(sql: str) -> set[str]:
@@ -36,7 +51,7 @@ def names_read(sql: str) -> set[str]:
     raise next((error for error in failures if error.code != "bad_sql"), failures[0])
 
 
-def home(names: Iterable[str], workspace: Workspace) -> Entry | None:
+def home(names: Iterable[str], workspace: Tables) -> Entry | None:
     """A table of the one database in which a query over these tables runs, if there is one."""
     entries = [workspace.entry(name) for name in names]
     sources = {entry and entry.dialect and entry.source for entry in entries}
@@ -44,19 +59,19 @@ def home(names: Iterable[str], workspace: Workspace) -> Entry | None:
     return entries[0] if is_one_database and workspace.lake.in_place else None
 
 
-def dialect_for(names: Iterable[str], workspace: Workspace) -> str:
+def dialect_for(names: Iterable[str], workspace: Tables) -> str:
     database = home(names, workspace)
     return database.dialect if database and database.dialect else "duckdb"
 
 
-def understand(sql: str, workspace: Workspace) -> Query:
+def understand(sql: str, workspace: Tables) -> Query:
     real = {name.lower(): workspace.resolve(name) for name in sorted(names_read(sql))}
     dialect = dialect_for(real.values(), workspace)
     tables = {written: workspace.table(name) for written, name in real.items()}
     return Query(parse_query(sql, dialect), tables, dialect)
 
 
-def placed(step: Sql, query: Query, workspace: Workspace) -> Sql:
+def placed(step: Sql, query: Query, workspace: Tables) -> Sql:
     """The step with its inputs or its source. Its text changes only if a table's name must."""
     tree = query.tree.copy()
     names = {written: table.id for written, table in query.tables.items()}
@@ -84,7 +99,7 @@ def placed(step: Sql, query: Query, workspace: Workspace) -> Sql:
 
 
 def _divided(
-    step_id: str, tree: exp.Expression, names: list[str], workspace: Workspace
+    step_id: str, tree: exp.Expression, names: list[str], workspace: Tables
 ) -> tuple[exp.Expression, list[str]]:
     """Put a step for each database's part, and give the rest of the query with its inputs."""
     found = {name.lower(): _remote(name, workspace) for name in names}
@@ -106,7 +121,7 @@ def _divided(
     return tree, inputs
 
 
-def _remote(name: str, workspace: Workspace) -> Remote | None:
+def _remote(name: str, workspace: Tables) -> Remote | None:
     entry = workspace.entry(name)
     # SQLite types a result by its values, so an empty part would have no types to compute with.
     if not (entry and workspace.lake.in_place) or entry.dialect in (None, "sqlite"):

@@ -18,7 +18,6 @@ from lakewright.agents.placement import names_read
 from lakewright.agents.workspace import Workspace
 from lakewright.catalog.words import words
 from lakewright.core.errors import LakewrightError, Notice
-from lakewright.core.rows import Rows
 from lakewright.core.secrets import redact
 from lakewright.engine.audit import Audit
 from lakewright.engine.differences import against_the_first
@@ -26,6 +25,7 @@ from lakewright.operators import operator
 from lakewright.operators.sql import Sql
 from lakewright.operators.step import Step
 from lakewright.plan.plan import parse_step
+from lakewright.tables.rows import Rows
 
 _RESULT_CHARACTERS, _PROBE_CHARACTERS, _PROBE_ROWS = 2500, 6000, 50
 _LISTED_TABLES, _TABLE_CHARACTERS = 100, 12_000

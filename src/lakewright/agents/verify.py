@@ -12,12 +12,12 @@ from sqlglot.errors import SqlglotError
 
 from lakewright.agents.briefing import Briefing
 from lakewright.catalog.query import Held, Query, distinct_values, family_of
-from lakewright.core import duck
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import digest, literal
-from lakewright.core.pushdown import conjuncts
-from lakewright.core.rows import Rows
-from lakewright.core.values import json_rows
+from lakewright.sql.pushdown import conjuncts
+from lakewright.tables import duck
+from lakewright.tables.rows import Rows
+from lakewright.tables.values import json_rows
 
 _MOST_JOINS, _SECONDS = 24, 10
 _COMPARED_ROWS = 5000

@@ -21,11 +21,10 @@ from lakewright.catalog.lake import Entry, Lake
 from lakewright.catalog.links import Table
 from lakewright.catalog.query import Query
 from lakewright.connectors import open_source, preview_rows
+from lakewright.context import Readers
 from lakewright.core.errors import LakewrightError, ModelError, Notice, PlanRefused, suggest
 from lakewright.core.names import digest, identifier, unused
 from lakewright.core.progress import silent
-from lakewright.core.readonly import is_reserved
-from lakewright.core.rows import Rows, first_rows, rows_at, step_of
 from lakewright.engine.job import REPORT, Job, Report, Role, Run, announce, run_job
 from lakewright.engine.publish import by_destination
 from lakewright.engine.roles import target_of
@@ -38,6 +37,8 @@ from lakewright.operators.tool import UseTool
 from lakewright.plan.checker import check_plan
 from lakewright.plan.plan import Plan
 from lakewright.sandbox.tools import Library
+from lakewright.sql.readonly import is_reserved
+from lakewright.tables.rows import Rows, first_rows, rows_at, step_of
 
 SOURCE_ROWS = 200_000
 _PROFILED_ROWS = 200_000
@@ -294,6 +295,13 @@ class Workspace:
                 counts = [part.row_count for part in report.members] or [report.row_count or 0]
                 if job.step.limit in counts:
                     self._partial.add(step_id)
+            if self.extent.first_rows and not all(one.is_output_whole for one in report.staged):
+                files = [
+                    rows_at(self.folder / step_id, f"{step_id}.{one.output}")
+                    for one in report.staged
+                ]
+                if any(Rows.open(file).count >= SOURCE_ROWS for file in files):
+                    self._partial.add(step_id)
             self._versions[step_id], self.reports[step_id] = version, report
 
     def _job(self, step: Step) -> Job:
@@ -316,6 +324,8 @@ class Workspace:
         elif isinstance(step, Load):
             members = self.reports[step.needs[0]].members
             role.needed = [member.name for member in members] if role.output_needed else []
+            if self.extent.first_rows:
+                role.readers = dict.fromkeys(["", *role.needed], Readers(first_rows=SOURCE_ROWS))
             changes = {"allow_empty": True} if self.is_partial(step.needs[0]) else {}
         elif isinstance(step, Check) and self.is_partial(step.needs[0]):
             changes = {"min_rows": 0}

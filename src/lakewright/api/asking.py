@@ -14,6 +14,7 @@ from lakewright.agents.ask.calls import usable_tools
 from lakewright.agents.ask.inquiry import current_turns
 from lakewright.agents.ask.planning import PLANNERS
 from lakewright.agents.conversation import Dialogue
+from lakewright.agents.policies import planning_for
 from lakewright.api.chats import ModelLike, open_chat
 from lakewright.api.conversations import in_memory, named_sources, protect, secrets_to_set, stopped
 from lakewright.api.inputs import PathLike, SourceLike, as_location, is_location
@@ -94,7 +95,7 @@ def ask(
             talk.folder,
             settings,
             progress=progress,
-            chat=lambda: method.chat,
+            chat=lambda: method.planning.chat,
         )
         answered = answer(dialogue, locations, method, run, record, Path(scratch))
 
@@ -160,8 +161,8 @@ def _method(
     return Method(
         planner,
         tools,
-        opened(chosen["model"]),
-        opened(linker) if linker else None,
-        partial(opened, stronger) if stronger else None,
+        planning_for(opened(chosen["model"])),
+        planning_for(opened(linker)) if linker else None,
+        (lambda: planning_for(opened(stronger))) if stronger else None,
         for_review,
     )

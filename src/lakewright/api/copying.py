@@ -24,7 +24,7 @@ from lakewright.core.settings import load_settings
 from lakewright.engine.history import recording
 from lakewright.engine.record import Record
 from lakewright.engine.roles import Scope
-from lakewright.operators.many import is_pattern
+from lakewright.loading.many import is_pattern
 from lakewright.plan.origin import origin_of_copy
 from lakewright.plan.plan import Plan
 

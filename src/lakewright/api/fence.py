@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lakewright.context import Place
 from lakewright.core import secrets
 from lakewright.core.errors import Notice, PlanRefused
 from lakewright.core.locations import locate
 from lakewright.core.settings import Settings
-from lakewright.operators.step import Place
 from lakewright.plan.plan import Plan
 from lakewright.plan.review import places
 

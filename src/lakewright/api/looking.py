@@ -14,15 +14,15 @@ from lakewright.api.inputs import PathLike, SourceLike, as_location
 from lakewright.api.presenting import require_picture, save_chart
 from lakewright.catalog.catalog import Catalog
 from lakewright.connectors import open_source, preview_rows, read_first
-from lakewright.connectors.protocol import Source
+from lakewright.connectors.protocol import Size, Source
 from lakewright.core import disk
 from lakewright.core.errors import Notice, UsageError
 from lakewright.core.locations import locate
 from lakewright.core.progress import Progress, silent
-from lakewright.core.rows import Rows
 from lakewright.core.settings import load_settings
 from lakewright.engine.history import find_record, list_records, recording
 from lakewright.engine.record import DEFAULT_ROWS, Record
+from lakewright.tables.rows import Rows
 
 
 def peek(
@@ -49,11 +49,12 @@ def peek(
         record.tables = [profile]
         record.warn(profile.warnings)
         if profile.is_sample:
-            message = f"Only the first {profile.row_count:,} rows were read; there may be more."
+            message = f"The figures are for {profile.extent}; the table may hold other values."
             record.warn([Notice("sampled", None, message)])
         limit = min(limit, preview_rows(opened) or limit)
         head = Rows.write(Path(scratch) / "head", read_first(opened, profile.name, limit))
-        record.show_sample(head.to_arrow(), profile.row_count, lambda: _whole(opened, profile.name))
+        size = Size(profile.estimated_rows or profile.row_count, not profile.estimated_rows)
+        record.show_sample(head.to_arrow(), size, lambda: _whole(opened, profile.name))
     return record
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from importlib.util import find_spec
@@ -148,6 +149,8 @@ def execute(
 
         run_compiled(plan.model_copy(update={"tools": shared.tools}), jobs, shared, record)
     record.show_output(how.max_rows)
+    with suppress(OSError):  # they go with the record in the end
+        record.outputs.drop_copies(jobs)
 
 
 def shared_run(

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from lakewright.api.inputs import PathLike
 from lakewright.catalog.charts import draft
-from lakewright.core import charts
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.settings import load_settings
 from lakewright.engine.entries import Drawn
@@ -16,6 +15,7 @@ from lakewright.engine.job import REPORT, ROWS, Job, Report, Role, Run, run_job
 from lakewright.engine.publish import publish
 from lakewright.engine.record import Record
 from lakewright.operators.load import Load
+from lakewright.tables import charts
 
 
 def require_picture(path: PathLike | None) -> None:

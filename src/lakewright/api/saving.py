@@ -10,7 +10,7 @@ from pathlib import Path
 from lakewright.agents.notebook.cells import Cell
 from lakewright.agents.notebook.notebook import IMPORTS
 from lakewright.api.inputs import as_location
-from lakewright.core import charts, disk
+from lakewright.core import disk
 from lakewright.core.errors import Notice, UsageError
 from lakewright.core.settings import Settings
 from lakewright.engine.audit import sha256
@@ -23,6 +23,7 @@ from lakewright.operators.python import CodeCell, Python
 from lakewright.operators.step import Step
 from lakewright.plan.file import save_plan
 from lakewright.plan.plan import Plan
+from lakewright.tables import charts
 
 _FORMS = {".ipynb": as_notebook, ".py": as_script}
 

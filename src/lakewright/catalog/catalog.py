@@ -11,14 +11,14 @@ from pydantic import BaseModel, ValidationError
 
 from lakewright.catalog.profile import ColumnProfile, profile_columns
 from lakewright.connectors import open_source, pick_table, preview_rows, read_first
-from lakewright.connectors.protocol import Keys, Outlined
+from lakewright.connectors.protocol import Estimates, Keys, Outlined, Scatters
 from lakewright.core import disk
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress, silent
-from lakewright.core.rows import Rows
 from lakewright.core.settings import Settings
+from lakewright.tables.rows import Rows
 
 _CACHE_VERSION = 2  # a cache of another version is simply rebuilt
 
@@ -29,7 +29,16 @@ class TableProfile(BaseModel):
     columns: list[ColumnProfile]
     keys: Keys
     warnings: list[Notice] = []
-    is_sample: bool = False  # only the first ``row_count`` rows were read
+    is_sample: bool = False  # only ``row_count`` rows were read
+    estimated_rows: int | None = None  # of a sampled table, from its server's statistics
+
+    @property
+    def extent(self) -> str:
+        """How many rows it has, and how many the other figures are from."""
+        rows = "1 row" if self.row_count == 1 else f"{self.row_count:,} rows"
+        if self.estimated_rows:
+            return f"a sample of {rows}, of about {self.estimated_rows:,}"
+        return f"the first {rows}" if self.is_sample else rows
 
     def column(self, name: str) -> ColumnProfile | None:
         return next((c for c in self.columns if c.name.lower() == name.lower()), None)
@@ -83,8 +92,13 @@ class Catalog:
             return cached.profile
 
         self._progress(Event(f"profile {table}", "reading"))
+        estimate = source.row_estimate(table) if isinstance(source, Estimates) else None
+        is_scattered = False
         with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
-            batches = read_first(source, table, limit) if limit else source.read(table)
+            if limit and isinstance(source, Scatters) and (estimate or 0) > 2 * limit:
+                batches, is_scattered = source.scattered(table, limit), True
+            else:
+                batches = read_first(source, table, limit) if limit else source.read(table)
             rows = Rows.write(Path(scratch) / "rows.arrow", batches)
             columns = profile_columns(rows) if rows.schema.names else []
         profile = TableProfile(
@@ -93,8 +107,10 @@ class Catalog:
             columns=columns,
             keys=source.keys(table),
             warnings=list(warnings),
-            is_sample=rows.count == limit,
+            is_sample=is_scattered or rows.count == limit,
         )
+        if profile.is_sample and estimate:
+            profile.estimated_rows = max(estimate, rows.count)
         if fingerprint is None:
             self._seen[name] = profile
         else:

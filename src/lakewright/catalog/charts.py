@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.catalog.words import words
-from lakewright.core import charts
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Rows
-from lakewright.core.types import family
+from lakewright.tables import charts
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import family
 
 Form = Literal["any", "bar", "line", "area", "pie", "scatter", "histogram", "heatmap", "boxplot"]
 _MARKS = {"pie": "arc", "scatter": "point", "heatmap": "rect"}

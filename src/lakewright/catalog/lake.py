@@ -21,15 +21,22 @@ from lakewright.catalog.notes import Saved, notes_beside
 from lakewright.catalog.profile import profile_columns
 from lakewright.catalog.words import STOP_WORDS
 from lakewright.connectors import holds_tables, open_source, pick_table, preview_rows, read_first
-from lakewright.connectors.protocol import Commented, Database, Estimates, Source, Vectors
-from lakewright.core.duck import Deadline
+from lakewright.connectors.protocol import (
+    Commented,
+    Database,
+    Estimates,
+    Selective,
+    Source,
+    Vectors,
+)
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location, locate, stem_of
 from lakewright.core.names import identifier, unused
 from lakewright.core.progress import Event, Progress
-from lakewright.core.readonly import is_reserved
-from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import FILE_NAME, Settings
+from lakewright.sql.readonly import is_reserved
+from lakewright.tables.duck import Deadline
+from lakewright.tables.rows import Batches, Rows
 
 SAMPLE_ROWS = 10_000
 _FILE_ROWS = 200_000
@@ -176,7 +183,9 @@ class Lake:
     def _sample(self, entry: Entry, path: Path) -> Table:
         vectors = self.vectors(entry.id)
         most = SAMPLE_ROWS if self.in_place or preview_rows(entry.opened) else _FILE_ROWS
-        if preview_rows(entry.opened) or not self.in_place:
+        if not self.in_place or (
+            preview_rows(entry.opened) and not isinstance(entry.opened, Selective)
+        ):
             batches = read_first(entry.opened, entry.table, most)
         else:
             listed = [

@@ -12,9 +12,9 @@ from lakewright.catalog.catalog import TableProfile
 from lakewright.catalog.profile import profile_columns
 from lakewright.catalog.words import STOP_WORDS
 from lakewright.connectors.protocol import Keys
-from lakewright.core import duck
-from lakewright.core.rows import Rows
-from lakewright.core.types import family
+from lakewright.tables import duck
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import family
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from lakewright.connectors.protocol import Warn
-from lakewright.core.rows import Rows
 from lakewright.core.text import encoding_of
+from lakewright.tables.rows import Rows
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup

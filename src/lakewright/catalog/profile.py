@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
-from lakewright.core import duck
 from lakewright.core.names import quote
-from lakewright.core.rows import Rows
-from lakewright.core.types import family, type_name
-from lakewright.core.values import json_rows
+from lakewright.tables import duck
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import family, type_name
+from lakewright.tables.values import json_rows
 
 FREQUENT = 10
 _LONGEST_VALUE = 200

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from lakewright.catalog.links import Table
-from lakewright.core.types import family
+from lakewright.tables.types import family
 
 Held = tuple[Table, str]  # a column, in its table's own spelling
 

@@ -15,10 +15,10 @@ from rich.text import Text
 from rich.tree import Tree
 
 from lakewright.catalog.catalog import TableProfile
-from lakewright.core.values import counted
 from lakewright.core.yaml import to_yaml
 from lakewright.engine.entries import Answer, CellRecord, Change, Result, StepRecord
 from lakewright.engine.record import Record
+from lakewright.tables.values import counted
 
 _ROWS, _CELL_ROWS = 20, 10
 _CELL_WIDTH = 40
@@ -243,7 +243,7 @@ class Rows:
         for row in cells:
             table.add_row(*row[: len(table.columns)])
         yield table
-        count = counted(result.row_count)
+        count = result.size
         hidden = list(zip(result.columns, result.types, strict=True))[len(table.columns) :]
         note = f"{len(cells):,} of {count}" if len(cells) < result.row_count else count
         more = f"; more columns: {', '.join(f'{n} {k}' for n, k in hidden)}" if hidden else ""
@@ -302,9 +302,7 @@ def _profile(profile: TableProfile) -> Group:
     keys = [f"primary key ({', '.join(profile.keys.primary)})"] if profile.keys.primary else []
     keys += [f"({', '.join(key.columns)}) refers to {key.table}" for key in profile.keys.foreign]
     title = _plain(
-        "; ".join(
-            [f"{profile.name}: {'the first ' * profile.is_sample}{profile.row_count:,} rows", *keys]
-        ),
+        "; ".join([f"{profile.name}: {profile.extent}", *keys]),
         "bold",
     )
     return Group(

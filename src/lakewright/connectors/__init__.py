@@ -7,6 +7,8 @@ from typing import Any
 from lakewright.connectors.protocol import (
     Database,
     Destination,
+    Existing,
+    Glances,
     Picks,
     Sampled,
     Source,
@@ -17,7 +19,7 @@ from lakewright.connectors.protocol import (
 from lakewright.core import plugins
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location, is_pattern, stem_of
-from lakewright.core.rows import Batches, first_rows
+from lakewright.tables.rows import Batches, first_rows
 
 # The built-in kinds that are not file extensions.
 _SYSTEMS = {"folder", "git", "s3", "http", "https", "hf", "postgres", "postgresql", "mysql"}
@@ -117,6 +119,21 @@ def choose(tables: list[str], location: Location, table: str | None) -> str:
 
 def preview_rows(source: Source) -> int | None:
     return source.preview_rows if isinstance(source, Sampled) else None
+
+
+def glance(destination: Destination, table: str) -> Existing | None:
+    return (
+        destination.glance(table)
+        if isinstance(destination, Glances)
+        else destination.inspect(table)
+    )
+
+
+def first_held(destination: Destination, table: str, limit: int) -> Batches:
+    """The first rows of a destination's table."""
+    if isinstance(destination, Glances):
+        return first_rows(destination.sample(table, max(limit, 1)), limit)
+    return first_rows(destination.read(table), limit)
 
 
 def read_first(source: Source, table: str, limit: int) -> Batches:

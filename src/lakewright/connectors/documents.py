@@ -15,9 +15,9 @@ import pyarrow as pa
 from lakewright.connectors.protocol import Warn
 from lakewright.connectors.shapes import MAX_NESTING, Shape, build, by_field
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Batches, nothing
-from lakewright.core.types import NATIVE
-from lakewright.core.values import as_text
+from lakewright.tables.rows import Batches, nothing
+from lakewright.tables.types import NATIVE
+from lakewright.tables.values import as_text
 
 Record = dict[str, Any]
 Part = TypeVar("Part")

@@ -11,13 +11,15 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import pyarrow as pa
 
 from lakewright.connectors.state import TableState
-from lakewright.core.duck import Deadline
-from lakewright.core.rows import Batches, Rows
+from lakewright.tables.duck import Deadline
+from lakewright.tables.rows import Batches, Rows
 
 Warn = Callable[[str, str], None]  # code, message
 Mode = Literal["replace", "append", "merge"]
 # Field metadata for a column with no fixed precision, whose type only describes today's values.
 ANY_NUMBER = {b"lakewright": b"any number"}
+GLANCE_ROWS = 1000
+COUNTED_ROWS = 10_000  # the size of a larger table may be an estimate
 
 
 def ignore(code: str, message: str) -> None:
@@ -45,6 +47,15 @@ class Since:
     column: str
     value: pa.Scalar
     horizon: int | None = None  # rows written by this transaction or a later one are wanted too
+
+
+@dataclass(frozen=True)
+class Some:
+    """Part of a table."""
+
+    columns: Sequence[str] = ()  # by default, all
+    where: Sequence[str] = ()  # conditions in the database's own SQL, which must all hold
+    limit: int | None = None
 
 
 @runtime_checkable
@@ -112,6 +123,12 @@ class Estimates(Protocol):
 
 
 @runtime_checkable
+class Scatters(Protocol):
+    def scattered(self, table: str, limit: int) -> Batches:
+        """As a sample, but with rows from all over the table."""
+
+
+@runtime_checkable
 class Vectors(Protocol):
     """A source that can search by similarity."""
 
@@ -134,13 +151,19 @@ class Vectors(Protocol):
 class Selective(Protocol):
     """A database that can give several tables as of one moment, and parts of a table."""
 
+    dialect: str
+
     def snapshot(self) -> AbstractContextManager[Any]:
         """The same source, with all its reads in one transaction."""
 
     def base_tables(self) -> dict[str, str]:
         """Each table, without views and partitions, and its name with its schema."""
 
-    def read_columns(self, table: str, columns: Sequence[str]) -> Batches: ...
+    def read_some(self, table: str, some: Some) -> Batches:
+        """Columns that have no fixed type are typed by what was read."""
+
+    def comparable(self, schema: pa.Schema) -> dict[str, str]:
+        """Each column's family of types, or "other" if it does not compare here as in DuckDB."""
 
 
 @runtime_checkable
@@ -219,10 +242,13 @@ class Change:
     seen: str | None  # the run that had last published the table when these rows were staged
     existed: bool
     state: TableState  # to be stored with the rows
-    key: Sequence[str] = field(default_factory=tuple)
+    key: Sequence[str] = field(default_factory=tuple)  # in a replace, that of the merges to come
     full: bool = False  # whether to read back and compare every value
     overwrite: bool = False
     kept: Sequence[str] = ()  # columns that a replace keeps, though its rows lack them
+    is_alone: bool = (
+        False  # whether the run has no other destination, which a late failure would split
+    )
 
 
 @runtime_checkable
@@ -255,6 +281,24 @@ class KnowsIfEmpty(Protocol):
     """A destination in which a table can lose its rows and keep its state."""
 
     def is_empty(self, table: str) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    is_exact: bool
+
+
+@runtime_checkable
+class Glances(Protocol):
+    """A destination that can tell of a table at a cost that does not grow with it."""
+
+    def glance(self, table: str) -> Existing | None:
+        """As ``inspect``, but a column with no fixed type is judged on the first rows."""
+
+    def sample(self, table: str, limit: int) -> Batches: ...
+
+    def size(self, table: str) -> Size: ...
 
 
 @runtime_checkable

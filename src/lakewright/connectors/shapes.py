@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from lakewright.connectors.csv_text import from_text
-from lakewright.connectors.files.text_numbers import Numbers
-from lakewright.core.values import as_text
+from lakewright.connectors.text.numbers import Numbers
+from lakewright.tables.values import as_text
 
 MAX_NESTING = 60  # Arrow's files hold 64 levels
 _NUMBERS = {int, float, Decimal}

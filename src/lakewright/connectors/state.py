@@ -7,15 +7,12 @@ import json
 import os
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel, model_validator
 
 from lakewright.core.errors import LakewrightError
-
-if TYPE_CHECKING:
-    from lakewright.connectors.protocol import Change
 
 STATE_VERSION = 2
 DIGEST_LENGTH = 12
@@ -36,6 +33,13 @@ def unpack_window(packed: str) -> dict[str, list[str]]:
     }
 
 
+class Tied(BaseModel):
+    """Stands for the digests of rows that share a cursor's greatest value, if they are very many."""
+
+    count: int
+    total: int  # the sum of their digests
+
+
 class Cursor(BaseModel):
     """How far an incremental extract has read."""
 
@@ -44,6 +48,7 @@ class Cursor(BaseModel):
     type: str  # number, text, date, timestamp or instant
     columns: list[str]  # those that the digests cover
     recent: str = ""  # the digests of the rows from ``floor`` on
+    tied: Tied | None = None  # in place of those
     floor: str | None = None  # None while every row is remembered
     behind: int | None = None  # how many rows the source had before ``floor``
     horizon: int | None = None  # the source's oldest open transaction
@@ -92,6 +97,7 @@ class TableState(BaseModel):
     origins: dict[str, Origin] = {}  # of the owner, and of each plan that has a cursor
     guests: list[str] = []  # other plans that have added rows since it was last replaced
     unfilled: list[str] = []  # columns that are text only because they have had no value yet
+    row_count: int | None = None  # as far as loads have changed it
 
     def after(self, run_id: str) -> TableState:
         runs = [run_id, *self.runs][:_RUNS_REMEMBERED]
@@ -121,28 +127,6 @@ def require_known_version(version: int, target: str) -> None:
     if version > STATE_VERSION:
         message = f"{target} was written by a newer Lakewright. Upgrade to load into it."
         raise LakewrightError("newer_format", message)
-
-
-def still_to_publish(change: Change, exists: bool, now: TableState | None, target: str) -> bool:
-    """The compare of compare-and-swap, made under the destination's lock."""
-    if now and change.state.runs[0] in now.runs:
-        return False
-    if exists != change.existed or latest_run(now) != change.seen:
-        raise conflict(target)
-    return True
-
-
-def conflict(target: str) -> LakewrightError:
-    return LakewrightError(
-        "concurrent_load",
-        f"{target} was changed by another run while this one was working, so this one published "
-        "nothing there. Run it again.",
-    )
-
-
-def repeated_key(change: Change, target: str) -> LakewrightError:
-    message = f"The key ({', '.join(change.key)}) repeats in {target}. Choose a unique key."
-    return LakewrightError("repeated_key", message)
 
 
 def pack_schema(schema: pa.Schema) -> str:

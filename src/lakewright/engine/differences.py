@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from lakewright.core import duck
 from lakewright.core.names import quote
-from lakewright.core.rows import Rows
 from lakewright.engine.entries import Difference, Result
+from lakewright.tables import duck
+from lakewright.tables.rows import Rows
 
 _KEPT_ROWS, _SHOWN_ROWS = 10, 3
 _SECONDS = 600

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from lakewright.core.errors import Notice
-from lakewright.core.types import type_name
-from lakewright.core.values import json_rows
+from lakewright.tables.types import type_name
+from lakewright.tables.values import json_rows
 
 
 class Result(BaseModel):
@@ -19,6 +20,12 @@ class Result(BaseModel):
     rows: list[list[Any]]
     row_count: int
     truncated: bool
+    is_estimate: bool = Field(False, exclude_if=not_)  # whether the rows were not counted
+
+    @property
+    def size(self) -> str:
+        rows = "1 row" if self.row_count == 1 else f"{self.row_count:,} rows"
+        return f"about {rows}" if self.is_estimate else rows
 
     @classmethod
     def of(cls, table: pa.Table, row_count: int | None = None) -> Result:

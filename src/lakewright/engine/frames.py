@@ -14,15 +14,15 @@ import pandas as pd
 from lakewright.catalog.folders import files_in
 from lakewright.catalog.words import mentions, words
 from lakewright.connectors import holds_tables, open_source
+from lakewright.context import Place
 from lakewright.core.errors import LakewrightError, Notice, UsageError
 from lakewright.core.locations import Location
 from lakewright.core.names import identifier, unused
-from lakewright.core.rows import Rows
 from lakewright.engine.job import ROWS, Job, Run, announce, run_job
 from lakewright.operators.extract import Extract
-from lakewright.operators.step import Place
 from lakewright.sandbox.frames import to_usual_frame
 from lakewright.sandbox.kernel import State
+from lakewright.tables.rows import Rows
 
 _ALL_TABLES = 8  # of a database with more, only those that the intents name are read
 _TAKEN = ("pd", "np", "params", "notebook")

@@ -14,6 +14,7 @@ from pathlib import Path
 import filelock
 from pydantic import ValidationError
 
+from lakewright.connectors import connections
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice, PlanRefused
 from lakewright.core.settings import Settings
 from lakewright.engine.audit import Audit
@@ -27,7 +28,7 @@ _ALIVE = "alive.lock"  # held for as long as the run's process lives
 def recording(command: str, keep_in: Settings | None = None) -> Iterator[Record]:
     """A record that notes how the block ends. Errors leave with it attached."""
     record, started = Record(command=command), time.monotonic()
-    with ExitStack() as stack:
+    with connections.reusing("server"), ExitStack() as stack:
         try:
             if keep_in:
                 name = f"{record.started:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"

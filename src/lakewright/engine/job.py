@@ -8,45 +8,38 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from lakewright.connectors import connections
 from lakewright.connectors.state import Origin
+from lakewright.context import Context, CursorMove, Division, Member, Place, Readers, Staged, Target
 from lakewright.core import disk
-from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location, locate
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress, silent
-from lakewright.core.rows import Rows, nothing, output_file, rows_at
 from lakewright.core.secrets import redact, without
 from lakewright.core.settings import Settings
 from lakewright.engine import pushdown
 from lakewright.engine.resident import Resident
+from lakewright.loading import many
 from lakewright.models import choose_model
 from lakewright.models.chat import Chat
-from lakewright.operators import many
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.sql import Sql
-from lakewright.operators.step import (
-    Context,
-    CursorMove,
-    Division,
-    Member,
-    Place,
-    Staged,
-    Step,
-    Target,
-)
+from lakewright.operators.step import Step
 from lakewright.plan.plan import Value
 from lakewright.plan.policy import require_writable
 from lakewright.plan.review import places
 from lakewright.sandbox.sandbox import Sandbox
+from lakewright.tables.duck import Deadline
+from lakewright.tables.rows import Rows, nothing, output_file, rows_at
 
 ROWS = output_file("")
 REPORT, DIVISION = "step.json", "division.json"
@@ -84,6 +77,7 @@ class Role(BaseModel):
 
     output_needed: bool = True
     needed: list[str] = []  # the outputs that are read as rows
+    readers: dict[str, Readers] = {}  # of those, if it is a load
     staying: list[str] = []  # those that queries read inside their database
     database: Place | None = None  # where its query runs
     keeper: Load | None = None  # the load that holds its cursor
@@ -166,6 +160,7 @@ def reporting(job: Job, run: Run, folder: Path) -> Iterator[tuple[Report, Contex
         overwrite=run.overwrite,
         output_needed=role.output_needed,
         needed=role.needed,
+        readers=role.readers,
         keeper=role.keeper,
         target=role.target,
         filters=role.filters,
@@ -190,7 +185,8 @@ def reporting(job: Job, run: Run, folder: Path) -> Iterator[tuple[Report, Contex
 
 def run_job(job: Job, run: Run, inputs: Mapping[str, Path], folder: Path) -> Report:
     """Run a step on its inputs' folders. A partition of an extract has its division as input ""."""
-    with reporting(job, run, folder) as (report, context):
+    files = connections.reusing("file") if isinstance(job.step, Load) else nullcontext()
+    with reporting(job, run, folder) as (report, context), files:
         tables = {}
         for name, path in inputs.items():
             given = Report.read(path)

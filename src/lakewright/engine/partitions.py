@@ -10,17 +10,17 @@ import pyarrow as pa
 
 from lakewright.connectors import open_source, pick_table
 from lakewright.connectors.protocol import Divisible, SharesSnapshot
+from lakewright.context import CursorMove, Division, Place
 from lakewright.core import disk
 from lakewright.core.errors import LakewrightError
-from lakewright.core.reshape import has_values, stacked, text_columns
-from lakewright.core.rows import Rows
-from lakewright.core.types import type_name
 from lakewright.engine.job import DIVISION, ROWS, Job, Report, Run, reporting
-from lakewright.operators import cursor_window
-from lakewright.operators.deletions import keys_beside
+from lakewright.loading import cursor_window
+from lakewright.loading.deletions import keys_beside
 from lakewright.operators.extract import Extract
-from lakewright.operators.step import CursorMove, Division, Place
 from lakewright.operators.tool import SET_ASIDE
+from lakewright.tables.reshape import has_values, stacked, text_columns
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import type_name
 
 
 def divide(job: Job, run: Run, folder: Path, held: ExitStack | None = None) -> Report:

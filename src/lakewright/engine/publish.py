@@ -10,14 +10,14 @@ from pydantic import BaseModel
 
 from lakewright.connectors import open_destination
 from lakewright.connectors.protocol import Change
+from lakewright.context import Staged
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.progress import Event
-from lakewright.core.rows import Rows
 from lakewright.core.secrets import redact
 from lakewright.engine.job import Report, Run, as_failure, collector
 from lakewright.operators.load import staged_file
-from lakewright.operators.step import Staged
 from lakewright.plan.review import plain_table
+from lakewright.tables.rows import Rows
 
 
 class Published(BaseModel):
@@ -75,7 +75,7 @@ def _publish(run: Run, loads: Sequence[Path], outcome: Publication) -> None:
             stack.enter_context(_blaming(first))
             warn = collector(outcome.warnings, first)
             destination = open_destination(run.locate(staged.place), warn)
-            changes = [_change(run, staged, folder) for _, staged, folder in group]
+            changes = [_change(run, one, folder, len(groups) == 1) for _, one, folder in group]
             transaction = stack.enter_context(ExitStack())
             commits.append(
                 (group, transaction, transaction.enter_context(destination.prepare(changes)))
@@ -104,7 +104,7 @@ def _blaming(step: str) -> Iterator[None]:
         raise failure from None
 
 
-def _change(run: Run, staged: Staged, folder: Path) -> Change:
+def _change(run: Run, staged: Staged, folder: Path, is_alone: bool) -> Change:
     rows = Rows.open(folder / staged_file(staged.output))
     return Change(
         staged.table,
@@ -117,4 +117,5 @@ def _change(run: Run, staged: Staged, folder: Path) -> Change:
         full=run.verify == "full",
         overwrite=run.overwrite,
         kept=staged.kept,
+        is_alone=is_alone,
     )

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from lakewright.connectors import open_source, pick_table
+from lakewright.context import Context, Place
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Rows, output_file
 from lakewright.engine import resident
 from lakewright.engine.resident import Resident
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import staged_file
 from lakewright.operators.sql import Sql
-from lakewright.operators.step import Context, Place
 from lakewright.plan.placement import required
+from lakewright.tables.rows import Rows, output_file
 
 _NO_BETTER_HERE = ("sql_timeout", "cancelled", "sql_failed")
 

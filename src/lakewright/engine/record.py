@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import tempfile
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,13 +14,13 @@ import pyarrow as pa
 from pydantic import BaseModel, Field, PrivateAttr
 
 from lakewright.catalog.catalog import TableProfile
+from lakewright.connectors.protocol import Size
+from lakewright.context import Place
 from lakewright.core import disk
-from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError, Notice
-from lakewright.core.rows import Rows, rows_at, step_of
+from lakewright.core.locations import Location
 from lakewright.core.secrets import redact
-from lakewright.core.settings import Settings, load_settings
-from lakewright.core.values import strict_json
+from lakewright.core.settings import Limits, Settings, load_settings
 from lakewright.engine.entries import (
     Answer,
     CellRecord,
@@ -31,13 +32,16 @@ from lakewright.engine.entries import (
     Submission,
 )
 from lakewright.engine.job import Report, Run
+from lakewright.engine.outputs import Outputs, no_rows
 from lakewright.engine.publish import Publication, Published
-from lakewright.engine.resident import Resident
 from lakewright.models.protocol import Exchange, Usage
 from lakewright.operators.step import Step
 from lakewright.operators.tool import SET_ASIDE
 from lakewright.plan.plan import Plan
 from lakewright.plan.review import places
+from lakewright.tables.duck import Deadline
+from lakewright.tables.rows import Rows, step_of
+from lakewright.tables.values import strict_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,6 +94,7 @@ class Record(BaseModel):
 
     _folder: Path | None = PrivateAttr(None)
     _settings: Settings | None = PrivateAttr(None)
+    _scratch: tempfile.TemporaryDirectory[str] | None = PrivateAttr(None)  # for fetched rows
     _whole: Callable[[], pa.Table] | None = PrivateAttr(None)
 
     def to_arrow(self, step: str | None = None) -> pa.Table:
@@ -111,7 +116,7 @@ class Record(BaseModel):
 
     def set_aside(self, step: str) -> pa.Table:
         """The rows that a tool could not process, each with its `_error`."""
-        rows = self.rows(step)
+        rows = self.rows(step, 0)
         path = rows.path.with_name(f"{SET_ASIDE}.arrow")
         return Rows.open(path).to_arrow() if path.exists() else rows.head(0)
 
@@ -124,43 +129,66 @@ class Record(BaseModel):
         data: dict[str, Any] = strict_json(self.model_dump(mode="json"))
         return data
 
-    def rows(self, step: str | None = None) -> Rows:
+    def rows(self, step: str | None = None, limit: int | None = None) -> Rows:
+        """A step's table. One that stayed in its database is fetched, or its first ``limit`` rows are."""
+        step = self._reference(step)
+        if rows := self.kept(step):
+            return rows
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="lakewright-")
+        return self.outputs.fetch(step, Path(self._scratch.name) / token_hex(4), limit)
+
+    def kept(self, step: str | None = None) -> Rows | None:
+        """A step's table, if the record holds it."""
+        return self.outputs.kept(self._reference(step)) if self._folder else None
+
+    def _reference(self, step: str | None) -> str:
         if step is None and self.plan:
             step = self.plan.get("output") or self.plan["steps"][-1]["id"]
-        path = self._folder and rows_at(self.steps_folder / step_of(str(step)), str(step))
-        if path and not path.exists() and Resident.beside(path).exists():
-            return self._fetch(Resident.open(Resident.beside(path)), path)
-        if not (path and path.exists()):
-            what = f"step '{step}'" if step else "this command"
-            message = f"No rows are kept for {what}: it did not run, or its record was pruned."
-            raise LakewrightError("no_result", message)
-        return Rows.open(path)
+        if not (step and self._folder):
+            raise no_rows(step, "it did not run")
+        return step
 
-    def _fetch(self, table: Resident, path: Path) -> Rows:
-        """Rows that stayed in their database, as it has them now."""
-        settings = self._settings or load_settings(env=self.env)
-        if settings.env_name != self.env:
-            settings = load_settings(settings.folder, self.env)
-        run = Run("", "", settings.folder, settings)
-        if self.published:
-            table = table.once_published(run.locate)
-        batches = table.read(run.locate, Deadline(settings.limits.sql_seconds))
-        return Rows.write(path.with_suffix(f".{token_hex(4)}"), batches)
+    @property
+    def outputs(self) -> Outputs:
+        def locate(place: Place) -> Location:
+            folder = self.plan_folder or Path.cwd()
+            settings = self._settings or load_settings(folder, self.env)
+            return Run("", "", folder, settings).locate(place)
+
+        seconds = (self._settings.limits if self._settings else Limits()).sql_seconds
+        return Outputs(
+            self.steps_folder, locate, Deadline(seconds), bool(self.published) and not self.error
+        )
 
     def show(self, rows: Rows | pa.Table, max_rows: int) -> None:
         """Make ``rows`` the result. A mapped file stays readable after its record is pruned."""
         table = rows.mapped() if isinstance(rows, Rows) else rows
-        self.show_sample(table.slice(0, max_rows), table.num_rows, lambda: table)
+        self.show_sample(table.slice(0, max_rows), Size(table.num_rows, True), lambda: table)
 
-    def show_sample(self, head: pa.Table, row_count: int, whole: Callable[[], pa.Table]) -> None:
-        self.result, self._whole = Result.of(head, row_count), whole
+    def show_sample(self, head: pa.Table, size: Size, whole: Callable[[], pa.Table]) -> None:
+        self.result, self._whole = Result.of(head, size.rows), whole
+        self.result.is_estimate = not size.is_exact
 
     def show_output(self, max_rows: int | None, step: str | None = None) -> None:
-        rows = self.rows(step)
-        is_load = any(s.id == rows.path.parent.name and s.op == "load" for s in self.steps)
-        self.show(
-            rows, (ROWS_OF_A_LOAD if is_load else DEFAULT_ROWS) if max_rows is None else max_rows
-        )
+        step = self._reference(step)
+        load = next((s for s in self.steps if s.id == step_of(step) and s.op == "load"), None)
+        if max_rows is None:
+            max_rows = ROWS_OF_A_LOAD if load else DEFAULT_ROWS
+        if not load or self.kept(step):
+            self.show(self.rows(step), max_rows)
+            return
+        try:
+            if size := self.outputs.size(step):
+                head = self.rows(step, max_rows).to_arrow()
+                self.show_sample(head, size, lambda: self.rows(step).to_arrow())
+            else:
+                self.show(self.rows(step), max_rows)
+        except LakewrightError as error:  # the run has published, and must not seem to have failed
+            self.warn(
+                [Notice("not_shown", load.id, f"Its table could not be read back. {error.message}")]
+            )
+        if self.result and load.id == step:
+            load.row_count = self.result.row_count
 
     @property
     def folder(self) -> Path:

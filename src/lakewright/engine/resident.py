@@ -17,13 +17,14 @@ from pydantic import BaseModel
 from lakewright.connectors import open_destination
 from lakewright.connectors.protocol import Computes
 from lakewright.connectors.state import pack_schema, unpack_schema
-from lakewright.core import disk, duck
+from lakewright.context import Place, Staged
+from lakewright.core import disk
 from lakewright.core.locations import Location
 from lakewright.core.names import fit, quote
-from lakewright.core.portable import view_name
-from lakewright.core.rows import Batches, Rows, empty_batch
-from lakewright.core.types import wider
-from lakewright.operators.step import Place, Staged
+from lakewright.sql.portable import view_name
+from lakewright.tables import duck
+from lakewright.tables.rows import Batches, Rows, empty_batch
+from lakewright.tables.types import wider
 
 _PASSED_ON = (pa.float32(), pa.binary(), pa.time64("us"))
 
@@ -137,8 +138,8 @@ def of_query(
     scratch: Path,
 ) -> Resident:
     """DuckDB still binds the query, so its columns and its faults are the same wherever it runs."""
-    from lakewright.core.portable.queries import translate
-    from lakewright.core.portable.values import kind_of, not_portable
+    from lakewright.sql.portable.queries import translate
+    from lakewright.sql.portable.values import kind_of, not_portable
 
     schemas = {name: table.schema for name, table in inputs.items()}
     schema = _result_of(sql, schemas, params, scratch)

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lakewright.context import Readers, Target
 from lakewright.core.errors import LakewrightError, UsageError, suggest
 from lakewright.core.locations import locate
-from lakewright.core.readonly import computed_columns, conditions
-from lakewright.core.rows import step_of
 from lakewright.core.settings import Settings
 from lakewright.engine.job import Job, Role
 from lakewright.operators.check import Check
 from lakewright.operators.extract import Extract
+from lakewright.operators.filter import Filter
 from lakewright.operators.load import Load
-from lakewright.operators.step import Step, Target
+from lakewright.operators.sql import Sql
+from lakewright.operators.step import Step
 from lakewright.plan.placement import place_queries
 from lakewright.plan.plan import Plan
+from lakewright.sql.readonly import computed_columns, conditions
+from lakewright.tables.rows import step_of
 
 _TYPED_SOURCES = (
     "parquet",
@@ -46,9 +49,13 @@ def jobs_of(plan: Plan, settings: Settings, scope: Scope) -> dict[str, Job]:
     placed = place_queries(plan, settings, scope.pushdown)
     database = {name: placement.database for name, placement in placed.items()}
     afresh = _afresh(plan, scope.full_refresh, chosen)
-    here, there = {*scope.select[-1:]} or {plan.output_id}, set[str]()
+    here, there = set[str](), set[str]()
+    result = [plan.output_id, *scope.select][-1]
+    if not isinstance(plan.step(step_of(result)), Load):  # whose table is read once it is published
+        here.add(result)
     for step in chosen:
         (there if database.get(step.id) else here).update(step.inputs)
+    local = [step for step in chosen if not database.get(step.id)]
 
     jobs: dict[str, Job] = {}
     for step in chosen:
@@ -57,6 +64,7 @@ def jobs_of(plan: Plan, settings: Settings, scope: Scope) -> dict[str, Job]:
         role = Role(
             output_needed=step.id in here,
             needed=_outputs(step, here),
+            readers=_readers(step, local) if isinstance(step, Load) else {},
             staying=_outputs(step, there),
             database=database.get(step.id),
             keeper=keeper,
@@ -73,6 +81,17 @@ def jobs_of(plan: Plan, settings: Settings, scope: Scope) -> dict[str, Job]:
 
 def _outputs(step: Step, references: set[str]) -> list[str]:
     return sorted(name.partition(".")[2] for name in references if step_of(name) == step.id)
+
+
+def _readers(load: Load, steps: Sequence[Step]) -> dict[str, Readers]:
+    """For each of the load's tables that only queries read."""
+    found = {}
+    for name in {name for step in steps for name in step.inputs if step_of(name) == load.id}:
+        reading = [step for step in steps if name in step.inputs]
+        if all(isinstance(step, Sql | Filter) for step in reading):
+            queries = [sql for step in reading for sql in step.queries()]
+            found[name.partition(".")[2]] = Readers(name=name, queries=queries)
+    return found
 
 
 def _keeper(plan: Plan, step: Step) -> Load | None:

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from lakewright.core.rows import step_of
 from lakewright.engine.job import Job, Report, Run, announce, run_job, with_retries
 from lakewright.engine.partitions import divide, gather
 from lakewright.engine.publish import publish
 from lakewright.engine.record import Record
 from lakewright.operators.load import Load
+from lakewright.tables.rows import step_of
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ from lakewright.api.looking import peek
 from lakewright.api.plans import run
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.progress import Event
-from lakewright.core.values import json_rows
 from lakewright.core.yaml import to_yaml
 from lakewright.engine.record import Record
 from lakewright.evaluation import measures
 from lakewright.evaluation.matching import wrong_columns
 from lakewright.evaluation.tasks import Score, Setup, attempted, require_known
 from lakewright.models.protocol import Exchange
+from lakewright.tables.values import json_rows
 
 _ALL = ("examples", "tools")
 SETTINGS = {"default": _ALL, "examples": ("examples",), "plain": (), "asked": _ALL, "unasked": _ALL}

@@ -16,12 +16,12 @@ from pydantic import BaseModel
 from lakewright.api.session import Session
 from lakewright.core.errors import LakewrightError
 from lakewright.core.progress import Event
-from lakewright.core.values import json_rows
 from lakewright.engine.record import Record
 from lakewright.evaluation.judging import category
 from lakewright.evaluation.matching import same_table
 from lakewright.evaluation.measures import bleu3, mean, share_right
 from lakewright.evaluation.tasks import Score, Setup, require_known
+from lakewright.tables.values import json_rows
 
 SETTINGS = ("default", "plain")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakewright.core import charts
+from lakewright.tables import charts
 
 
 def write_outputs(metrics: Mapping[str, Any], folder: Path) -> list[str]:

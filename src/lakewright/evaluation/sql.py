@@ -18,7 +18,6 @@ from lakewright.api.plans import Running, execute
 from lakewright.core.errors import LakewrightError, UsageError
 from lakewright.core.progress import Event, silent
 from lakewright.core.settings import load_settings
-from lakewright.core.values import json_rows
 from lakewright.engine.history import recording
 from lakewright.engine.record import Record
 from lakewright.evaluation.judging import correct_among
@@ -29,6 +28,7 @@ from lakewright.evaluation.tasks import Score, Setup, attempted
 from lakewright.models.chat import unfenced
 from lakewright.models.protocol import Message
 from lakewright.plan.plan import Plan
+from lakewright.tables.values import json_rows
 
 _PLAIN = "{schema}\n\nWrite one SQLite query that answers this question. Reply with only the SQL.\n{question}"
 _SECONDS = 30  # for the plain prompt's query, which may well join everything with everything

@@ -13,12 +13,9 @@ from sqlglot.optimizer.scope import traverse_scope
 
 from lakewright.connectors import open_source
 from lakewright.connectors.protocol import Database
-from lakewright.core import duck
+from lakewright.context import Place
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote
-from lakewright.core.pushdown import ROW_COUNT
-from lakewright.core.readonly import parse_query
-from lakewright.core.rows import Rows
 from lakewright.core.secrets import redact
 from lakewright.engine.job import Run
 from lakewright.explain.wording import worded
@@ -30,7 +27,11 @@ from lakewright.operators.join import Join
 from lakewright.operators.llm import Llm
 from lakewright.operators.llm_rows import LlmRows
 from lakewright.operators.sql import Sql, as_database
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Step
+from lakewright.sql.pushdown import ROW_COUNT
+from lakewright.sql.readonly import parse_query
+from lakewright.tables import duck
+from lakewright.tables.rows import Rows
 
 _COUNTING_SECONDS = 5
 _PARTS = {"mongodb": "collection", **dict.fromkeys(("xlsx", "xlsm", "xls", "xlsb", "ods"), "sheet")}

@@ -8,12 +8,12 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage
 
-from lakewright.core.readonly import parse_query
-from lakewright.core.rows import Rows
 from lakewright.operators.llm import Llm
 from lakewright.operators.llm_rows import LlmRows
 from lakewright.operators.sql import Sql
 from lakewright.operators.step import Step
+from lakewright.sql.readonly import parse_query
+from lakewright.tables.rows import Rows
 
 
 def model_columns(steps: list[Step], rows: Callable[[str], Rows]) -> list[str]:

@@ -6,7 +6,7 @@ import re
 
 from sqlglot import exp
 
-from lakewright.core.pushdown import ROW_COUNT
+from lakewright.sql.pushdown import ROW_COUNT
 
 _BETWEEN = {
     exp.EQ: "is",

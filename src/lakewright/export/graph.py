@@ -9,9 +9,9 @@ from itertools import pairwise
 from math import inf
 from statistics import fmean
 
-from lakewright.core.rows import step_of
-from lakewright.core.values import counted
 from lakewright.engine.entries import StepRecord
+from lakewright.tables.rows import step_of
+from lakewright.tables.values import counted
 
 _WIDTH, _HEIGHT, _GAP_X, _GAP_Y, _CHARACTERS = 150, 48, 40, 16, 18
 _COLOURS = {  # fill, edge

@@ -12,6 +12,7 @@ from typing import Any
 
 from kfp import compiler, dsl
 
+from lakewright.context import Place
 from lakewright.core.locations import connection_name
 from lakewright.core.names import identifier, unused
 from lakewright.core.settings import Settings
@@ -21,7 +22,7 @@ from lakewright.export.kubeflow_component import component, equip, provide, task
 from lakewright.export.kubeflow_task import TASK_VERSION, Phase, Task, as_text
 from lakewright.models import model_name
 from lakewright.operators.load import Load
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Step
 from lakewright.plan.origin import origin_of
 from lakewright.plan.plan import Plan, dump_step
 from lakewright.plan.review import places

@@ -12,12 +12,13 @@ from typing import Any
 
 from kfp import dsl, kubernetes
 
+from lakewright.context import Place
 from lakewright.core import secrets
 from lakewright.core.names import digest
 from lakewright.core.settings import Cluster
 from lakewright.export.kubeflow_task import Task
 from lakewright.models.providers import PROVIDERS
-from lakewright.operators.step import Place, Resources
+from lakewright.operators.step import Resources
 
 # kfp reads a component's source and signature, and each step has its own number of inputs.
 _SOURCE = """

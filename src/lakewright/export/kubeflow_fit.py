@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
+from lakewright.context import Place
 from lakewright.core import secrets
 from lakewright.core.errors import Notice, PlanRefused
 from lakewright.core.locations import connection_name, is_remote, rebase
 from lakewright.core.settings import Connection, Settings
 from lakewright.models import model_name
-from lakewright.operators.step import Place
 from lakewright.plan.plan import Plan
 from lakewright.plan.review import places
 

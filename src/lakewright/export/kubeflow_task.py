@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from lakewright.connectors import connections
 from lakewright.connectors.state import Origin
 from lakewright.core import disk
 from lakewright.core.errors import LakewrightError, Notice
@@ -83,6 +84,7 @@ def as_text(value: Value) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+@connections.reusing("server")
 def perform(
     task: str,
     run_id: str,

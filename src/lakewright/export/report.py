@@ -9,13 +9,12 @@ from dataclasses import dataclass
 import jinja2
 
 from lakewright.catalog.profile import ColumnProfile, profile_columns
-from lakewright.core import charts
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import rows_at, step_of
 from lakewright.core.yaml import to_yaml
 from lakewright.engine.entries import StepRecord
 from lakewright.engine.record import Record
 from lakewright.export.graph import graph_svg
+from lakewright.tables import charts
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,7 @@ def as_report(record: Record) -> str:
     for name in (name for step in record.steps for name in (*step.inputs, step.id)):
         if name not in tables:
             tables[name] = Table(name, counts.get(name), [])
-            if rows_at(
-                record.steps_folder / step_of(name), name
-            ).exists():  # never from a warehouse
-                rows = record.rows(name)
+            if rows := record.kept(name):  # never from a warehouse
                 tables[name] = Table(name, rows.count, profile_columns(rows))
     picture = None
     with suppress(LakewrightError):  # its rows were pruned

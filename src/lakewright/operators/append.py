@@ -3,9 +3,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lakewright.core.reshape import stacked
-from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Step
+from lakewright.context import Context
+from lakewright.operators.step import Step
+from lakewright.tables.reshape import stacked
+from lakewright.tables.rows import Rows
 
 
 class Append(Step):

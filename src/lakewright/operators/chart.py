@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import field_validator
 
-from lakewright.core import charts
-from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Step
+from lakewright.context import Context
+from lakewright.operators.step import Step
+from lakewright.tables import charts
+from lakewright.tables.rows import Rows
 
 
 class Chart(Step):

@@ -6,11 +6,13 @@ from typing import Self
 import pyarrow as pa
 from pydantic import NonNegativeInt, model_validator
 
+from lakewright.context import Context
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote
-from lakewright.core.rows import Rows
-from lakewright.core.values import json_rows
-from lakewright.operators.step import Context, Names, Step, find_columns, sql_columns
+from lakewright.operators.step import Names, Step
+from lakewright.tables.columns import find_columns, sql_columns
+from lakewright.tables.rows import Rows
+from lakewright.tables.values import json_rows
 
 
 class Check(Step):

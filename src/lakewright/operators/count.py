@@ -2,9 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from lakewright.context import Context
 from lakewright.core.names import quote, unused
-from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Names, Step, sql_columns
+from lakewright.operators.step import Names, Step
+from lakewright.tables.columns import sql_columns
+from lakewright.tables.rows import Rows
 
 
 class Count(Step):

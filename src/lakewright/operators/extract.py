@@ -10,6 +10,9 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, model_validator
 
 from lakewright.connectors import (
+    connections,
+    first_held,
+    glance,
     open_destination,
     open_source,
     pick_table,
@@ -25,20 +28,16 @@ from lakewright.connectors.protocol import (
     Since,
     Source,
 )
+from lakewright.context import Context, Member, Place
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Expected
-from lakewright.core.rows import Batches, Rows, output_file
 from lakewright.core.settings import Strict
-from lakewright.operators import incremental, many
-from lakewright.operators.cursor_read import CursorRead
-from lakewright.operators.deletions import keys_beside
-from lakewright.operators.step import (
-    Context,
-    Member,
-    Names,
-    Place,
-    Step,
-)
+from lakewright.loading import incremental, many
+from lakewright.loading.cursor_read import CursorRead
+from lakewright.loading.deletions import keys_beside
+from lakewright.loading.ownership import saved_cursor
+from lakewright.operators.step import Names, Step
+from lakewright.tables.rows import Batches, Rows, output_file
 
 
 class ReadOverride(Strict):
@@ -130,7 +129,8 @@ class Extract(Step):
             if not self.is_many:
                 return self._read(source, pick_table(source, location, self.table), context)
             tables = many.matching(source, location, self.tables or [str(self.table)], self.exclude)
-            return self._read_many(source, tables, context)
+            with connections.reusing("file"):
+                return self._read_many(source, tables, context)
 
     def _at_one_moment(self, source: Source, context: Context) -> AbstractContextManager[Source]:
         if context.division and context.division.snapshot and isinstance(source, SharesSnapshot):
@@ -153,7 +153,8 @@ class Extract(Step):
             message = "Files cannot be read both in partitions and by cursor. Remove one of them."
             raise LakewrightError("not_divisible", message)
 
-        return CursorRead(self, source, table, context, batches).rows()
+        place = self.reads()[0]
+        return CursorRead(place, self.cursor, self.lookback, source, table, context, batches).rows()
 
     def _read_many(self, source: Source, tables: Mapping[str, str], context: Context) -> Rows:
         many.require_known(self.overrides, tables)
@@ -207,12 +208,12 @@ def _expected(cursor: str | None, context: Context) -> Expected:
         return Expected(keys=keys)
     if target.mode == "replace":
         return Expected(columns=partial(_columns, destination, table))
-    existing = destination.inspect(table)
+    existing = glance(destination, table)
     fields = list(existing.schema) if existing else []
     unfilled = existing.state.unfilled if existing and existing.state else []
     text = {f.name.lower() for f in fields if f.type == pa.string() and f.name not in unfilled}
     if cursor:  # it has to compare as it did before, however the destination holds it
-        saved = context.saved_cursor()
+        saved = saved_cursor(context)
         text = (
             text | {cursor.lower()} if saved and saved.type == "text" else text - {cursor.lower()}
         )
@@ -222,4 +223,4 @@ def _expected(cursor: str | None, context: Context) -> Expected:
 
 
 def _columns(destination: Destination, table: str) -> list[str]:
-    return list(next(destination.read(table)).schema.names)
+    return list(next(first_held(destination, table, 1)).schema.names)

@@ -2,10 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from lakewright.context import Context
 from lakewright.core.names import quote
-from lakewright.core.readonly import is_rowwise, parse_query
-from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Splittable
+from lakewright.operators.step import Splittable
+from lakewright.sql.readonly import is_rowwise, parse_query
+from lakewright.tables.rows import Rows
 
 
 class Filter(Splittable):

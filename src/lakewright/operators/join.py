@@ -5,12 +5,14 @@ from typing import ClassVar, Literal
 
 from pydantic import field_validator
 
-from lakewright.core import duck
+from lakewright.context import Context
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote, unused
-from lakewright.core.rows import Rows
-from lakewright.core.types import family
-from lakewright.operators.step import Context, Names, Step, find_columns, sql_columns
+from lakewright.operators.step import Names, Step
+from lakewright.tables import duck
+from lakewright.tables.columns import find_columns, sql_columns
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import family
 
 
 class Join(Step):

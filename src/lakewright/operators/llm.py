@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from pydantic import BaseModel, PositiveInt
 
-from lakewright.core.rows import Rows
+from lakewright.context import Context
+from lakewright.judging import answers
+from lakewright.judging.prompts import render
 from lakewright.models.protocol import Message
-from lakewright.operators import answers
-from lakewright.operators.prompts import render
-from lakewright.operators.step import Context, Step
+from lakewright.operators.step import Step
+from lakewright.tables.rows import Rows
 
 _JSON_TYPES = {"integer": "integer", "number": "number", "boolean": "boolean"}
 

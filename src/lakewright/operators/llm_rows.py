@@ -8,14 +8,16 @@ import pyarrow as pa
 from pydantic import PositiveInt
 
 from lakewright.catalog.retrieval import Retriever
+from lakewright.context import Context
 from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import unused
-from lakewright.core.rows import Rows
-from lakewright.core.values import json_rows
-from lakewright.operators import answers
-from lakewright.operators.judging import Judge, Remembered
-from lakewright.operators.step import Context, Names, Step, find_columns
+from lakewright.judging import answers
+from lakewright.judging.judge import Judge, Remembered
+from lakewright.operators.step import Names, Step
+from lakewright.tables.columns import find_columns
+from lakewright.tables.rows import Rows
+from lakewright.tables.values import json_rows
 
 
 class LlmRows(Step):

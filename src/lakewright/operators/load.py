@@ -9,16 +9,19 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from lakewright.connectors import open_destination, target_table
 from lakewright.connectors.files.picture import Picture, as_cell
 from lakewright.connectors.protocol import Mode
-from lakewright.connectors.state import Cursor, latest_run
-from lakewright.core import charts
+from lakewright.connectors.state import latest_run
+from lakewright.context import Context, Member, Place, Staged
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Rows, columns_of, output_file, with_schema
 from lakewright.core.settings import Strict
-from lakewright.operators import many, ownership
+from lakewright.loading import many, ownership
+from lakewright.loading.deletions import DEFAULT_MARK, Marks, keys_beside, unmarked
+from lakewright.loading.held import HeldTable
+from lakewright.loading.staging import Staging
 from lakewright.operators.check import null_values, repeated_values
-from lakewright.operators.deletions import DEFAULT_MARK, Marks, keys_beside, unmarked
-from lakewright.operators.staging import Staging
-from lakewright.operators.step import Context, Member, Names, Place, Staged, Step, find_columns
+from lakewright.operators.step import Names, Step
+from lakewright.tables import charts
+from lakewright.tables.columns import find_columns
+from lakewright.tables.rows import Rows, columns_of, output_file, with_schema
 
 Mark = Annotated[str | None, BeforeValidator(lambda v: DEFAULT_MARK if v is True else v or None)]
 OnDrift = Literal["stop", "widen"]
@@ -90,10 +93,6 @@ class Load(Step):
             }
         )
 
-    def saved_cursor(self, context: Context) -> Cursor | None:
-        """That of the extract whose context this is."""
-        return ownership.saved_cursor(self.place, context)
-
     def summary(self) -> str:
         verb = {"replace": "replace", "append": "append to", "merge": "merge into"}[self.mode]
         by = f" by {', '.join(self.key) or 'primary key'}" * (self.mode == "merge")
@@ -140,7 +139,8 @@ class Load(Step):
         )
         claim = ownership.Claim(self.place, mode, existed, state, context)
         claim.require_right(touches_all_rows=mode == "replace" or bool(self.mark_deleted))
-        staging = Staging(destination, table, self.place, state, context, self.on_drift == "widen")
+        held = HeldTable(destination, table, self.place, context)
+        staging = Staging(held, state, self.on_drift == "widen")
         if existed and mode == "append" and rows.count and not context.overwrite:
             self._refuse_second_start(rows, staging)
         if not rows.schema.names:  # an empty source that could not say what its columns are
@@ -149,7 +149,7 @@ class Load(Step):
                     "nothing_loaded", f"With no rows and no columns, {self.place} was not created."
                 )
                 return rows
-            columns = [f for f in staging.existing.schema if f.name != self.mark_deleted]
+            columns = [f for f in held.glimpse.schema if f.name != self.mark_deleted]
             rows = context.keep(with_schema([], pa.schema(columns)), "empty")
         key = find_columns(self.key, rows, name)
         if faults := [*null_values(key, name, rows), *repeated_values(key, name, rows, context)]:
@@ -163,7 +163,7 @@ class Load(Step):
         if mode == "replace" or not existed:
             if existed and not rows.count:
                 self._require_may_empty(staging)
-            outcome = staging.replacing(rows, existed)
+            outcome = staging.replacing(rows, existed, key)
         elif self.mark_deleted and key:
             present = (
                 Rows.open(keys_beside(given))
@@ -176,6 +176,7 @@ class Load(Step):
         else:
             outcome = staging.adding(rows, mode, key)
 
+        held.forget()
         outcome.staged.at(context.folder / staged_file(""))
         staged = Staged(
             place=self.place,
@@ -185,15 +186,18 @@ class Load(Step):
             row_count=rows.count,
             existed=existed,
             seen=latest_run(state),
-            state=claim.next_state().model_copy(update={"unfilled": list(outcome.unfilled)}),
+            state=claim.next_state(self.inputs[0], self.mode).model_copy(
+                update={"unfilled": list(outcome.unfilled)}
+            ),
             kept=list(outcome.kept),
+            is_output_whole=outcome.is_whole,
         )
         context.staged.append(staged)
         context.cursors.clear()  # what flows on from here is the whole table
-        return outcome.whole
+        return outcome.output
 
     def _require_may_empty(self, staging: Staging) -> None:
-        if not self.allow_empty and staging.has_rows():
+        if not self.allow_empty and staging.held.has_rows():
             raise LakewrightError(
                 "empty_replace",
                 f"There are no rows to load, and {self.place} would be emptied. "
@@ -204,7 +208,7 @@ class Load(Step):
         """A cursor that starts on a table with rows must not append those same rows again. That
         follows a plain copy, or a new name for the plan or its step."""
         for move in staging.context.cursors.values():
-            if move.before or not move.after or not staging.has_rows():
+            if move.before or not move.after or not staging.held.has_rows():
                 continue
             held = ", ".join(staging.state.cursors) if staging.state else ""
             if held or not staging.holds_only_earlier(rows, move.after.column):

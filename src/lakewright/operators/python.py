@@ -5,10 +5,11 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from lakewright.core.rows import Rows
+from lakewright.context import Context
 from lakewright.core.settings import Strict
-from lakewright.operators.step import Context, Names, Step
+from lakewright.operators.step import Names, Step
 from lakewright.sandbox.job import Job
+from lakewright.tables.rows import Rows
 
 
 class CodeCell(Strict):

@@ -11,11 +11,13 @@ from lakewright.catalog.passages import Passage, passages
 from lakewright.catalog.words import STOP_WORDS, words
 from lakewright.connectors import open_source, pick_table
 from lakewright.connectors.protocol import Vectors
+from lakewright.context import Context, Place
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import unused
-from lakewright.core.rows import Rows
-from lakewright.core.types import family
-from lakewright.operators.step import Context, Place, Step, find_columns
+from lakewright.operators.step import Step
+from lakewright.tables.columns import find_columns
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import family
 
 
 class Search(Step):

@@ -7,10 +7,11 @@ from pydantic import BeforeValidator, model_validator
 
 from lakewright.connectors import open_source
 from lakewright.connectors.protocol import Database
+from lakewright.context import Context, Place
 from lakewright.core.errors import LakewrightError
-from lakewright.core.readonly import is_rowwise, parse_query
-from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Place, Splittable
+from lakewright.operators.step import Splittable
+from lakewright.sql.readonly import is_rowwise, parse_query
+from lakewright.tables.rows import Rows
 
 _SPELLINGS = {"True": "required", "require": "required", "False": "never"}
 Pushdown = Annotated[

@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from lakewright.context import Context
 from lakewright.core.errors import LakewrightError, suggest
-from lakewright.core.rows import Batches, Rows
-from lakewright.operators.step import Context, Splittable, find_columns
+from lakewright.operators.step import Splittable
 from lakewright.sandbox.job import ERROR_COLUMN, Job
 from lakewright.sandbox.tools import Tool
+from lakewright.tables.columns import find_columns
+from lakewright.tables.rows import Batches, Rows
 
 SET_ASIDE = "set_aside"
 

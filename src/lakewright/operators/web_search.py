@@ -6,8 +6,9 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field
 
-from lakewright.core.rows import Rows
-from lakewright.operators.step import Context, Step
+from lakewright.context import Context
+from lakewright.operators.step import Step
+from lakewright.tables.rows import Rows
 
 _SCHEMA = pa.schema(
     {"rank": pa.int64(), "title": pa.string(), "url": pa.string(), "snippet": pa.string()}

@@ -13,7 +13,6 @@ from lakewright.connectors.protocol import Database
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, Notice, PlanRefused, suggest
 from lakewright.core.locations import locate
-from lakewright.core.readonly import parameters, parse_query, tables_read
 from lakewright.core.settings import Settings
 from lakewright.operators.python import Python
 from lakewright.operators.sql import Sql, as_database
@@ -32,6 +31,7 @@ from lakewright.plan.placement import place_queries, required
 from lakewright.plan.plan import Plan
 from lakewright.plan.review import Review, places
 from lakewright.sandbox.tools import Library, parse_python
+from lakewright.sql.readonly import parameters, parse_query, tables_read
 
 # Faults of this machine, and not of a plan that is bound for another.
 _ENVIRONMENT = {"missing_file", "unset_variable", "missing_extra"}

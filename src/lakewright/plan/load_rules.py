@@ -9,18 +9,19 @@ from pathlib import PurePosixPath
 from lakewright.connectors import connect, holds_tables, open_destination, target_table
 from lakewright.connectors.databases.publishing import STATE_TABLE
 from lakewright.connectors.files.picture import Picture
+from lakewright.context import Place
 from lakewright.core import locations
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location, locate
-from lakewright.core.readonly import parse_query, tables_read
+from lakewright.loading.many import is_pattern
 from lakewright.operators.chart import Chart
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
-from lakewright.operators.many import is_pattern
 from lakewright.operators.sql import Sql, as_database
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Step
 from lakewright.plan.policy import require_any_writable, require_writable
 from lakewright.plan.review import Review, plain_table
+from lakewright.sql.readonly import parse_query, tables_read
 
 
 def destinations_can_be_written(review: Review) -> None:

@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from lakewright.connectors.state import Origin
+from lakewright.context import Place
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import locate
 from lakewright.core.names import digest
 from lakewright.core.settings import FILE_NAME, Settings
-from lakewright.operators.step import Place
 from lakewright.plan.plan import Plan
 
 

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 from lakewright.connectors import connect
 from lakewright.connectors.protocol import Computes
+from lakewright.context import Place
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import locate
-from lakewright.core.rows import step_of
 from lakewright.core.settings import Settings
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
 from lakewright.operators.sql import Sql
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Step
 from lakewright.plan.plan import Plan
+from lakewright.tables.rows import step_of
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def _is_sent_whole(step: Step) -> bool:
 
 
 def _if_portable(query: Sql, database: Place) -> Placement:
-    from lakewright.core.portable.queries import require_known_constructs
+    from lakewright.sql.portable.queries import require_known_constructs
 
     try:
         require_known_constructs(query.query)

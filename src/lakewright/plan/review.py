@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from lakewright.context import Place
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.core.locations import Location, locate
 from lakewright.core.settings import Settings
 from lakewright.operators.load import Load
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Step
 from lakewright.plan.plan import Plan
 
 

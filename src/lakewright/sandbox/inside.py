@@ -18,10 +18,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lakewright.core.values import as_text, json_text
 from lakewright.sandbox.cells import run_cells
 from lakewright.sandbox.frames import to_frame, to_table, to_usual_frame
 from lakewright.sandbox.job import ERROR_COLUMN, FAILURE, SOURCE, Job, result_file
+from lakewright.tables.values import as_text, json_text
 
 _TYPES = {
     str: pa.string(),

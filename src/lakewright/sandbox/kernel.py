@@ -7,10 +7,10 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lakewright.core.rows import Rows
 from lakewright.sandbox.job import STATE, Job
 from lakewright.sandbox.reports import CellReport, Variable
 from lakewright.sandbox.sandbox import Sandbox
+from lakewright.tables.rows import Rows
 
 
 @dataclass(frozen=True)

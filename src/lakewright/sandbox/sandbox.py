@@ -16,7 +16,6 @@ from typing import IO
 import pyarrow as pa
 
 from lakewright.core.errors import LakewrightError, over_limit
-from lakewright.core.rows import Batches, Rows, output_file, with_schema
 from lakewright.core.settings import Limits
 from lakewright.sandbox import launch
 from lakewright.sandbox.job import (
@@ -32,6 +31,7 @@ from lakewright.sandbox.job import (
     result_file,
 )
 from lakewright.sandbox.reports import CellReport
+from lakewright.tables.rows import Batches, Rows, output_file, with_schema
 
 _SHOWN_BYTES, _REPORT_BYTES = 2000, 50_000_000
 

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 import streamlit as st
 
 from lakewright.api.presenting import as_file, chart_of
-from lakewright.core import charts
 from lakewright.core.errors import LakewrightError
-from lakewright.core.types import convert, family
-from lakewright.core.values import as_text, counted
 from lakewright.engine.entries import Drawn, Result
 from lakewright.engine.record import Record
+from lakewright.tables import charts
+from lakewright.tables.types import convert, family
+from lakewright.tables.values import as_text, counted
 from lakewright.web import text
 from lakewright.web.state import PAGE_ROWS
 
@@ -54,13 +54,14 @@ def cost(record: Record) -> str:
 def table(record: Record, step: str | None, key: str) -> None:
     """One page of a step's rows, however many it has."""
     try:
-        rows = record.rows(step).mapped()
+        rows = record.rows(step, PAGE_ROWS).mapped()
+        is_start = rows.num_rows == PAGE_ROWS and not record.kept(step)
     except LakewrightError as error:
         text.quiet(error.message)
         return
     grid, pages, page = st.container(), -(-rows.num_rows // PAGE_ROWS), 1
     with st.container(horizontal=True, vertical_alignment="center"):
-        text.quiet(counted(rows.num_rows))
+        text.quiet(f"The first {counted(PAGE_ROWS)}" if is_start else counted(rows.num_rows))
         if pages > 1:
             page = st.number_input(f"Page, of {pages:,}", 1, pages, key=f"{key} page", width=160)
         for label, kind in (("CSV", "csv"), ("Excel", "xlsx")):
@@ -82,7 +83,7 @@ def table(record: Record, step: str | None, key: str) -> None:
 def preview(result: Result) -> None:
     cells = {name: [_shown(row[n]) for row in result.rows] for n, name in enumerate(result.columns)}
     st.dataframe(pa.table(cells), hide_index=True)
-    text.quiet(f"{len(result.rows):,} of {counted(result.row_count)}")
+    text.quiet(f"{len(result.rows):,} of {result.size}")
 
 
 def answer(record: Record, key: str) -> None:

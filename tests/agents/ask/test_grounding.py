@@ -7,7 +7,8 @@ import sqlite3
 import pytest
 
 import lakewright
-from lakewright.agents.small.examples import QUESTIONS, examples
+from lakewright.agents.examples import examples
+from lakewright.agents.small.lookup import QUESTIONS
 from lakewright.catalog.lake import SAMPLE_ROWS
 from lakewright.models.chat import Chat
 from tests.support.asking import sql, steps

@@ -6,8 +6,9 @@ import duckdb
 import pytest
 
 import lakewright
+from lakewright.agents import examples
 from lakewright.agents.build.roles import Brief
-from lakewright.agents.small import changes, decisions, examples, form
+from lakewright.agents.small import changes, decisions, form
 from lakewright.core.settings import load_settings
 from lakewright.core.yaml import read_yaml
 from lakewright.engine.entries import Turn

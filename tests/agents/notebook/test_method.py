@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import lakewright
+from lakewright.agents.examples import examples
 from lakewright.agents.notebook.trial import code_in
 from lakewright.agents.small.drafter import EXAMPLES
-from lakewright.agents.small.examples import examples
 from lakewright.models.chat import Chat
 from lakewright.sandbox.syntax import with_result
 from tests.support.tools import ROOT, Responding, Scripted, codes, failure, rows, use, write

@@ -13,7 +13,6 @@ from lakewright.agents.ask.planning import Planning, Rung
 from lakewright.agents.conversation import Dialogue
 from lakewright.agents.loop import ends_the_work
 from lakewright.agents.overview import Overview
-from lakewright.agents.policies import planning_for
 from lakewright.agents.workspace import Extent, Workspace
 from lakewright.catalog.lake import Lake, Origin
 from lakewright.catalog.retrieval import Retriever
@@ -24,7 +23,6 @@ from lakewright.engine.job import Report, Run
 from lakewright.engine.record import Record
 from lakewright.explain.account import Ran, account
 from lakewright.explain.lineage import model_columns
-from lakewright.models.chat import Chat
 from lakewright.plan.plan import Plan
 
 _WORTH_ANOTHER_TRY = ("bad_reply", "reply_cut_off", "prompt_too_long")
@@ -37,9 +35,9 @@ class Method:
 
     planner: str
     tools: Sequence[str]
-    chat: Chat
-    linker: Chat | None = None
-    stronger: Callable[[], Chat] | None = None
+    planning: Planning
+    linker: Planning | None = None
+    stronger: Callable[[], Planning] | None = None
     for_review: bool = False  # a model judges only a few rows, and no result is kept
 
 
@@ -117,8 +115,8 @@ def _climb(inquiry: Inquiry, method: Method, route: list[Attempt]) -> Outcome:
 
 
 def _rungs(inquiry: Inquiry, method: Method) -> Iterator[tuple[Planning, Rung]]:
-    planning = planning_for(method.chat)
-    link = planning_for(method.linker or method.chat).link
+    planning = method.planning
+    link = (method.linker or planning).link
     if method.planner != "auto":
         run = partial(planning.plan, method.planner, inquiry, link)
         yield planning, Rung(method.planner, "it was asked for", run)
@@ -126,9 +124,9 @@ def _rungs(inquiry: Inquiry, method: Method) -> Iterator[tuple[Planning, Rung]]:
     for rung in planning.ladder(inquiry, link):
         yield planning, rung
     if method.stronger:
-        stronger = planning_for(method.stronger())
+        stronger = method.stronger()
         reasons = {
-            "tree-reasoning": f"{method.chat.model.name} fell short, and a stronger model is named",
+            "tree-reasoning": f"{planning.chat.model.name} fell short, and a stronger model is named",
             "iterative": "its one-call plan fell short too",
         }
         for planner, why in reasons.items():
@@ -157,7 +155,7 @@ def _conclude(
     plan = Plan(
         name=f"ask_{digest(told.question)}",
         description=told.question,
-        model=method.chat.model.name if any(step.uses_model for step in steps) else None,
+        model=method.planning.chat.model.name if any(step.uses_model for step in steps) else None,
         steps=steps,
         folder=workspace.run.folder,
     )

@@ -15,12 +15,12 @@ from lakewright.agents.tools import Toolbox, step_from
 from lakewright.agents.workspace import Workspace
 from lakewright.catalog import charts
 from lakewright.catalog.links import named_values
-from lakewright.core.charts import KINDS
 from lakewright.core.errors import LakewrightError
 from lakewright.engine.entries import Turn
 from lakewright.engine.job import Report
 from lakewright.operators.join import Join
 from lakewright.operators.step import Step
+from lakewright.tables.charts import KINDS
 
 ChartWanted = charts.Form | dict[str, Any]  # a form for code to draft, or Vega-Lite
 

@@ -26,12 +26,12 @@ from lakewright.core.errors import ModelError, Notice
 from lakewright.core.locations import stem_of
 from lakewright.core.names import digest, identifier
 from lakewright.core.progress import silent
-from lakewright.core.rows import Rows
 from lakewright.engine.audit import Audit
 from lakewright.engine.job import Run
 from lakewright.operators.load import Load
 from lakewright.plan.changes import consequences
 from lakewright.plan.plan import Plan
+from lakewright.tables.rows import Rows
 
 AIDS = ("examples", "tools")
 _TRIAL_SECONDS = 30

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from lakewright.agents.workspace import Workspace
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Rows, step_of
 from lakewright.engine.differences import difference
 from lakewright.engine.entries import Difference
 from lakewright.plan.changes import touched
 from lakewright.plan.plan import Plan
+from lakewright.tables.rows import Rows, step_of
 
 
 def tables_before(saved: Plan, workspace: Workspace) -> dict[str, Rows]:

@@ -11,12 +11,13 @@ from lakewright.agents.build.roles import Brief, Roles, Write
 from lakewright.agents.workspace import Workspace
 from lakewright.catalog.lake import Origin
 from lakewright.connectors import file_kinds
+from lakewright.context import Place
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location, is_pattern, locate, stem_of
 from lakewright.core.names import identifier
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load
-from lakewright.operators.step import Place, Step
+from lakewright.operators.step import Step
 from lakewright.plan.review import places
 
 _DEFAULT_SCHEMAS = {"postgresql": "public.", "postgres": "public.", "duckdb": "main."}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lakewright.agents.build.draft import Draft
-from lakewright.agents.small.examples import PIPELINES, Example, examples
+from lakewright.agents.examples import PIPELINES, Example, examples
 from lakewright.sandbox.tools import Tool
 
 _TOOLS, _EXAMPLES = 4, 2

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lakewright.agents.briefing import Briefing
-from lakewright.core.charts import Spec
 from lakewright.core.errors import LakewrightError, Notice
 from lakewright.sandbox.kernel import Kernel, Ran, State
 from lakewright.sandbox.reports import Variable
+from lakewright.tables.charts import Spec
 
 TRIES = 3  # at most, if no number of iterations is given: they end with the first sound result
 

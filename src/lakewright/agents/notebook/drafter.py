@@ -11,11 +11,11 @@ from lakewright.agents.loop import Finished, Loop, Observation, Tool, ends_the_w
 from lakewright.agents.notebook import prompt, trial
 from lakewright.agents.notebook.cells import Attempt, Draft, Task
 from lakewright.catalog import charts
-from lakewright.core.charts import Spec, require_closed, require_few, require_valid
 from lakewright.core.errors import LakewrightError, Notice, suggest
-from lakewright.core.rows import Rows
-from lakewright.core.values import json_rows
 from lakewright.models.chat import Chat
+from lakewright.tables.charts import Spec, require_closed, require_few, require_valid
+from lakewright.tables.rows import Rows
+from lakewright.tables.values import json_rows
 
 _OUTPUT_CHARACTERS, _PROFILE_CHARACTERS, _TURNS_TO_LOOK = 3000, 12_000, 12
 _NO_USABLE_REPLY = ("bad_reply", "reply_cut_off")

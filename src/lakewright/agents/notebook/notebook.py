@@ -12,13 +12,13 @@ from lakewright.agents.notebook.cells import Attempt, Cell, Draft, Task
 from lakewright.agents.notebook.drafter import Drafter
 from lakewright.agents.notebook.prompt import by_relevance
 from lakewright.core import secrets
-from lakewright.core.charts import Spec
 from lakewright.core.errors import LakewrightError, NeedsInput, Notice, UsageError
 from lakewright.core.progress import Event, Progress
 from lakewright.engine.entries import CellRecord
 from lakewright.engine.frames import Frame
 from lakewright.sandbox.kernel import Kernel, State
 from lakewright.sandbox.syntax import all_assigned
+from lakewright.tables.charts import Spec
 
 IMPORTS = "import numpy as np\nimport pandas as pd"
 _SHOWN_LINES = 12

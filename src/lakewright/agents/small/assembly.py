@@ -24,9 +24,9 @@ from lakewright.catalog.lake import Entry
 from lakewright.connectors.filesets import FILE_SETS
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import format_of, stem_of
-from lakewright.core.readonly import computed_columns
 from lakewright.operators.chart import Chart
 from lakewright.operators.load import Load
+from lakewright.sql.readonly import computed_columns
 
 _ORDERED = ("number", "date", "timestamp", "instant", "text")  # what a cursor can be
 _REFUSALS = ("destructive_request", "write_forbidden")

@@ -6,18 +6,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from lakewright.agents import verify
+from lakewright.agents import examples, verify
 from lakewright.agents.build import changes
 from lakewright.agents.build.draft import Draft
 from lakewright.agents.conversation import question
 from lakewright.agents.loop import ends_the_work
-from lakewright.agents.small import examples
 from lakewright.agents.small.decisions import SURE, answer, first_that_works
 from lakewright.catalog.links import named_values
 from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import stem_of
-from lakewright.core.readonly import parse_query
 from lakewright.core.yaml import read_yaml
 from lakewright.models.chat import Chat, unfenced
 from lakewright.models.protocol import Message
@@ -25,6 +23,7 @@ from lakewright.operators.filter import Filter
 from lakewright.operators.load import Load
 from lakewright.operators.sql import Sql
 from lakewright.plan.plan import Plan
+from lakewright.sql.readonly import parse_query
 
 EXAMPLES = Path(__file__).with_name("changes.yaml")
 _SYSTEM = (

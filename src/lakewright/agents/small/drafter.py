@@ -6,10 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from lakewright.agents import examples
 from lakewright.agents.notebook import trial
 from lakewright.agents.notebook.cells import Attempt, Draft, Task
 from lakewright.agents.notebook.drafter import draw
-from lakewright.agents.small import cell_decisions, examples
+from lakewright.agents.small import cell_decisions
 from lakewright.agents.small.cell_variants import (
     last_column_set,
     on_a_copy,

@@ -21,9 +21,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from lakewright.agents import examples
 from lakewright.agents.briefing import Briefing
 from lakewright.agents.build.roles import Brief
-from lakewright.agents.small import examples
 from lakewright.agents.small.decisions import Choice, choose, complete, decided
 from lakewright.catalog.words import rank
 from lakewright.core.locations import stem_of

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from sqlglot import exp
 
@@ -14,7 +15,6 @@ from lakewright.agents.ask.inquiry import Inquiry, Outcome
 from lakewright.agents.conversation import question
 from lakewright.agents.small import question_decisions as decide
 from lakewright.agents.small.decisions import decided
-from lakewright.agents.small.examples import QUESTIONS
 from lakewright.agents.small.queries import NothingBinds, QueryTask, Writer
 from lakewright.catalog.joins import Joins
 from lakewright.catalog.links import Table, named_values
@@ -23,9 +23,10 @@ from lakewright.catalog.relevance import Known, Relevance, measures
 from lakewright.catalog.words import mentions, words
 from lakewright.core.errors import Unanswerable
 from lakewright.core.names import literal
+from lakewright.judging.judge import Judge
 from lakewright.models.chat import Chat
-from lakewright.operators.judging import Judge
 
+QUESTIONS = Path(__file__).with_name("questions.yaml")
 MOST_VALUES = 40
 _KINDS_OF_TOOLS = {"JUDGE": "llm_rows", "SEARCH": "search"}
 _SURE = 0.5  # below this, a question is taken to be a plain query

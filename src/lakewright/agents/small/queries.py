@@ -14,9 +14,9 @@ from pathlib import Path
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from lakewright.agents import placement, verify
+from lakewright.agents import examples, placement, verify
 from lakewright.agents.loop import ends_the_work
-from lakewright.agents.small import examples, repairs
+from lakewright.agents.small import repairs
 from lakewright.agents.small.decisions import VARIED_REPLIES
 from lakewright.agents.small.doubts import (
     SERIOUS,
@@ -32,11 +32,11 @@ from lakewright.catalog.links import Table, named_values
 from lakewright.catalog.query import Query
 from lakewright.catalog.words import words
 from lakewright.core.errors import LakewrightError
-from lakewright.core.readonly import parse_query
-from lakewright.core.rows import Rows
 from lakewright.models.chat import Chat, unfenced
 from lakewright.models.protocol import Message
 from lakewright.operators.sql import Sql
+from lakewright.sql.readonly import parse_query
+from lakewright.tables.rows import Rows
 
 _MOST_COLUMNS = 22
 _VOTE = 0.3  # how much doubt one more reply with the same result makes up for

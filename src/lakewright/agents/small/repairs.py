@@ -14,7 +14,7 @@ from lakewright.agents.small.view import WRITTEN_AS, View
 from lakewright.catalog.query import Query, distinct_values
 from lakewright.catalog.words import squashed, words
 from lakewright.core.names import literal
-from lakewright.core.pushdown import conjuncts
+from lakewright.sql.pushdown import conjuncts
 
 _DATE_PARTS = {"year": "%Y", "month": "%m", "day": "%d"}
 _TAKE_TIMES = (exp.Year, exp.Month, exp.Day, exp.Extract, exp.TimestampTrunc, exp.DateTrunc)

@@ -10,9 +10,9 @@ from sqlglot import exp
 
 from lakewright.agents.build.draft import Draft
 from lakewright.agents.conversation import question
+from lakewright.agents.examples import PIPELINES
 from lakewright.agents.placement import names_read
 from lakewright.agents.small.decisions import decided
-from lakewright.agents.small.examples import PIPELINES
 from lakewright.agents.small.form import NONE, clauses_in, without_places, words_in
 from lakewright.agents.small.queries import Candidate, NothingBinds, QueryTask, draw_queries
 from lakewright.agents.small.replies import Replies
@@ -20,10 +20,10 @@ from lakewright.agents.small.tool_steps import ToolSteps
 from lakewright.agents.tools import require_one_reading
 from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.errors import LakewrightError, Notice
-from lakewright.core.readonly import parse_query
 from lakewright.models.chat import Chat
 from lakewright.operators.sql import Sql
 from lakewright.plan.specification import Target
+from lakewright.sql.readonly import parse_query
 
 _MOST_TABLES = 3
 _MOST = 3  # of five replies

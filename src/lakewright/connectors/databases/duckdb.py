@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from lakewright.connectors import connections
 from lakewright.connectors.databases.publishing import (
     STATE_TABLE,
     SqlDatabase,
@@ -19,15 +20,17 @@ from lakewright.connectors.databases.publishing import (
     definitions,
     in_place_changes,
     same_columns,
+    selecting,
 )
 from lakewright.connectors.files.source_file import file_fingerprint
-from lakewright.connectors.protocol import Change, Design, ForeignKey, Keys, Since
-from lakewright.core import duck, names
+from lakewright.connectors.protocol import Change, Design, ForeignKey, Keys, Size, Some
+from lakewright.core import names
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import literal, quote
-from lakewright.core.rows import Batches, Rows, empty_batch
-from lakewright.core.totals import Totals, totals
-from lakewright.core.types import canonical
+from lakewright.tables import duck
+from lakewright.tables.rows import Batches, Rows, empty_batch
+from lakewright.tables.totals import Totals, totals
+from lakewright.tables.types import canonical
 
 _WAIT_SECONDS = 30  # one process at a time may write a DuckDB file
 _MARK = "[loaded by lakewright]"  # in the table's comment, which is dropped along with it
@@ -42,10 +45,19 @@ class DuckDb(SqlDatabase):
 
     @contextmanager
     def session(self, *, write: bool = False) -> Iterator[_Session]:
+        path = self.location.path
+        if write:
+            connections.close_idle(path)
         try:
-            with duck.confined(lambda c: _attach(c, self.location.path, write)) as connection:
+            connection, owner = connections.take(path) or _open(path, write)
+            with ExitStack() as stack:
+                stack.enter_context(owner)
                 connection.execute("begin")
                 yield _Session(connection)
+                if not write:
+                    connection.execute("rollback")
+                    stack.pop_all()
+                    connections.give_back(path, "file", (connection, owner), owner.close)
         except duckdb.Error as error:
             fix = "Close the program that has it open." if _busy(error) else "Nothing was changed."
             cause = str(error).split("\n")[0].rstrip(".")
@@ -77,10 +89,13 @@ class DuckDb(SqlDatabase):
             )
         return by_table((_spelling(schema, table), *rest) for schema, table, *rest in found)
 
-    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+    def read_some(self, table: str, some: Some) -> Batches:
         with self.session() as session:
-            sql = f"select * from {session.name(table)}{self.where(part, since)}"
-            yield from duck.stream(session.connection, sql)
+            yield from duck.stream(session.connection, selecting(session.name(table), some))
+
+    def size(self, table: str) -> Size:
+        with self.session() as session:
+            return Size(session.execute(f"select count(*) from {session.name(table)}")[0][0], True)
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: duck.Deadline) -> Batches:
         with self.session() as session, deadline.watching(session.connection.interrupt):
@@ -123,13 +138,16 @@ class _Session:
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, list(params)).fetchall()
 
+    def change(self, sql: str) -> int:
+        return int(self.execute(sql)[0][0])
+
     def name(self, table: str) -> str:
         return ".".join(map(quote, _split(table)))
 
     def exists(self, table: str) -> bool:
         return bool(self.execute(f"select 1 from duckdb_columns() where {_TABLE}", _split(table)))
 
-    def schema(self, table: str) -> pa.Schema:
+    def schema(self, table: str, limit: int | None = None) -> pa.Schema:
         (nothing,) = duck.stream(self.connection, f"select * from {self.name(table)} limit 0")
         return pa.schema([(field.name, canonical(field.type)) for field in nothing.schema])
 
@@ -187,6 +205,15 @@ class _Session:
         for (statement,) in indexes:
             self.execute(statement)
 
+    def index(self, change: Change) -> None:
+        """DuckDB's joins use no index, and one would keep a column from being altered."""
+
+    def is_plain(self, table: str) -> bool:
+        return not self.execute(f"select 1 from duckdb_triggers() where {_TABLE}", _split(table))
+
+    def may_stage(self) -> bool:
+        return True
+
     def insert(self, name: str, rows: Rows) -> None:
         stream = pa.RecordBatchReader.from_batches(rows.schema, rows.batches())
         self.connection.register("_lakewright_rows", stream)
@@ -223,6 +250,12 @@ class _Session:
     def _comment(self, table: str) -> str:
         found = self.execute(f"select comment from duckdb_tables() where {_TABLE}", _split(table))
         return (found[0][0] if found else None) or ""
+
+
+def _open(path: Path, write: bool) -> tuple[duck.Duck, ExitStack]:
+    """A connection, and what closes it."""
+    owner = ExitStack()
+    return owner.enter_context(duck.confined(lambda c: _attach(c, path, write))), owner
 
 
 def _attach(connection: duck.Duck, path: Path, write: bool) -> None:

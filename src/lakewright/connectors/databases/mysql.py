@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pymysql
 from pyarrow import types as t
 
+from lakewright.connectors import connections
 from lakewright.connectors.databases import mysql_values as values
 from lakewright.connectors.databases.mysql_address import connection_arguments
 from lakewright.connectors.databases.mysql_session import NAME_CHARACTERS, ROW_ID, MySqlSession
@@ -23,16 +24,18 @@ from lakewright.connectors.databases.publishing import (
     SqlDatabase,
     by_table,
     same_key,
+    selecting,
+    written,
 )
 from lakewright.connectors.databases.ranges import since_condition
-from lakewright.connectors.protocol import Change, ForeignKey, Keys, Since
+from lakewright.connectors.protocol import Change, ForeignKey, Keys, Since, Some
 from lakewright.core import names
-from lakewright.core.duck import Deadline, sql_error
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import literal, quote
-from lakewright.core.readonly import bound
-from lakewright.core.rows import Batches
-from lakewright.core.types import family
+from lakewright.sql.readonly import bound
+from lakewright.tables.duck import Deadline, sql_error
+from lakewright.tables.rows import Batches
+from lakewright.tables.types import family
 
 _SETTINGS = (
     "set time_zone = '+00:00', sql_mode = "
@@ -41,7 +44,6 @@ _SETTINGS = (
 )
 # The warnings with which it cuts a value short, or casts one that does not fit.
 _VALUE_CHANGED = (1260, 1264, 1265, 1292, 1301, 1366, 1411)
-_KEY_PREFIX = 100  # characters of a text key to index
 
 
 class MySql(SqlDatabase):
@@ -50,22 +52,40 @@ class MySql(SqlDatabase):
         "Rows commit in one transaction. Tables that are new or get other columns follow in one "
         "rename. A column that an append adds appears first, empty."
     )
+    preview_rows = 10_000
+    indexes_last = False
 
     @contextmanager
     def session(self, *, write: bool = False) -> Iterator[MySqlSession]:
-        with closing(self._connect()) as connection:
+        with ExitStack() as stack:
+            connection = stack.enter_context(closing(self._idle() or self._connect()))
             session = MySqlSession(connection)
             try:
                 session.execute(_SETTINGS)
-                level = "read committed" if write else "repeatable read, read only"
+                level = "read committed, read write" if write else "repeatable read, read only"
                 session.execute(f"set session transaction isolation level {level}")
                 yield session
+                if session.is_reusable and not write:  # a writer's locks last until it closes
+                    connection.rollback()
+                    stack.pop_all()
+                    connections.give_back(self._address, "server", connection, connection.close)
             except pymysql.Error as error:
                 message = f"{self.location}: {_cause(error)}. Correct that and run again."
                 raise LakewrightError("database_error", message) from None
             finally:
                 with suppress(pymysql.Error):
                     session.abandon()
+
+    @property
+    def _address(self) -> tuple[str, str]:
+        return self.location.url, repr(self.location.options)
+
+    def _idle(self) -> Any:
+        while connection := connections.take(self._address):
+            with suppress(pymysql.Error):
+                connection.rollback()  # which fails if the server has closed it
+                return connection
+        return None
 
     def _connect(self) -> Any:
         try:
@@ -111,16 +131,26 @@ class MySql(SqlDatabase):
                 )
             )
 
-    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+    def row_estimate(self, table: str) -> int | None:
         with self.session() as session:
-            schema, name = session.schema(table), session.name(table)
-            for field in session.described(f"select * from {name}"):
+            found = session.execute(
+                "select table_rows from information_schema.tables "
+                "where table_schema = database() and table_name = %s",
+                [table],
+            )
+        return int(found[0][0]) if found and found[0][0] else None
+
+    def read_some(self, table: str, some: Some) -> Batches:
+        with self.session() as session:
+            query = selecting(session.name(table), some)
+            schema = session.schema(table, None if some.where else some.limit)
+            schema = pa.schema(map(schema.field, some.columns or schema.names))
+            for field in session.described(f"select * from ({query}) q"):
                 if values.is_decimal(field) and t.is_string(schema.field(field.name).type):
                     self.warn(
                         "type_widened",
                         f"Column '{field.name}' fits no exact type, and was read as text.",
                     )
-            query = f"select * from {name}{self.where(part, since)}"
             yield from session.select(query, schema)
 
     def since_condition(self, since: Since) -> str | None:
@@ -128,6 +158,7 @@ class MySql(SqlDatabase):
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
         with self.session() as session, deadline.watching(lambda: self._stop(session)):
+            session.is_reusable = False
             seconds = math.ceil(deadline.seconds) + 2  # the server stops even if this process dies
             limit = (
                 f"max_statement_time = {seconds}"
@@ -179,6 +210,9 @@ class MySql(SqlDatabase):
         return Keys(tuple(primary), tuple(foreign))
 
     def fingerprint(self, table: str) -> str | None:
+        """The checksum reads every row. For a large table, a new sample costs less."""
+        if not self.size(table).is_exact:
+            return None
         with self.session() as session:
             ((_, checksum),) = session.execute(f"checksum table {session.name(table)}")
             return checksum and f"{checksum} {session.schema(table)}"
@@ -211,30 +245,27 @@ class MySql(SqlDatabase):
         return None
 
     @contextmanager
-    def upserting(self, session: Session, change: Change, written: str) -> Iterator[None]:
-        """The table may have no index on the key, so every join looks rows up in the new ones."""
-        name, schema = session.name(change.table), change.rows.schema
+    def staging(self, session: Session, change: Change) -> Iterator[None]:
+        """The table may have no index on the key, so the staged rows have one."""
         assert isinstance(session, MySqlSession)
-        is_long = {f.name: f.length > 4 * _KEY_PREFIX for f in session.described(written)}
-        index = ", ".join(quote(c) + f"({_KEY_PREFIX})" * is_long[c] for c in change.key)
+        index = f", index ({session.indexable(change)})" if change.mode == "merge" else ""
         session.execute(
-            f"create temporary table {INCOMING} (_lakewright_known boolean default false, index ({index})"
-            f"{session.row_id()}) "
-            f"engine = InnoDB {written} limit 0"
+            f"create temporary table {INCOMING} (_lakewright_known boolean default false{index}"
+            f"{session.row_id()}) engine = InnoDB {written(session, change)} limit 0"
         )
         session.insert(INCOMING, change.rows)
-        updates = "".join(
-            f"t.{quote(c)} = s.{quote(c)}, " for c in schema.names if c not in change.key
-        )
-        session.execute(
-            f"update {name} t join {INCOMING} s on {same_key(change)} set {updates}s._lakewright_known = true"
-        )
-        columns = ", ".join(map(quote, schema.names))
-        session.execute(
-            f"insert into {name} ({columns}) select {columns} from {INCOMING} where not _lakewright_known"
-        )
         yield
         session.execute(f"drop temporary table {INCOMING}")
+
+    def upsert(self, session: Session, change: Change) -> tuple[int, str]:
+        name, match = session.name(change.table), same_key(change)
+        changed = (quote(column) for column in change.rows.schema.names if column not in change.key)
+        updates = "".join(f"t.{column} = s.{column}, " for column in changed)
+        session.execute(
+            f"update {name} t join {INCOMING} s on {match} set {updates}s._lakewright_known = true"
+        )
+        added = session.change(f"{self.insertion(session, change)} where not _lakewright_known")
+        return added, f"{written(session, change)} join {INCOMING} s on {match}"
 
 
 def _moment(text: str) -> str:

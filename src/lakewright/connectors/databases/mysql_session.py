@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from secrets import token_hex
 from typing import Any
 
@@ -18,20 +19,26 @@ from pymysql.constants import FIELD_TYPE
 
 from lakewright.connectors.databases import mysql_values as values
 from lakewright.connectors.databases.publishing import (
+    INCOMING,
+    KEY_INDEX,
     LOCK_SECONDS,
     STATE_TABLE,
     definitions,
+    index_name,
     same_columns,
+    selecting,
     would_cascade,
+    written,
 )
-from lakewright.connectors.protocol import Change, Design
+from lakewright.connectors.protocol import Change, Design, Some
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import digest, quote
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.totals import Totals
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.totals import Totals
 
 NAME_CHARACTERS = 64
 ROW_ID = "_lakewright_row"
+_KEY_PREFIX = 100  # characters of a text key to index
 _MARK = re.compile(r"\[lakewright (\w+)\]")
 _WHERE = "table_schema = database() and table_name = %s"
 
@@ -40,6 +47,7 @@ class MySqlSession:
     def __init__(self, connection: Any) -> None:
         self.connection = connection
         self.is_mariadb = "MariaDB" in connection.get_server_info()
+        self.is_reusable = True  # unless it may keep something past a rollback
         self._aside: dict[str, str] = {}  # table -> the name that it is being built under
         self._to_empty: set[str] = set()
 
@@ -47,6 +55,10 @@ class MySqlSession:
         with self.connection.cursor() as cursor:
             cursor.execute(sql, params or None)
             return list(cursor.fetchall())
+
+    def change(self, sql: str) -> int:
+        with self.connection.cursor() as cursor:
+            return int(cursor.execute(sql))
 
     def stream(self, sql: str) -> Any:
         cursor = self.connection.cursor(_Stream)
@@ -67,7 +79,7 @@ class MySqlSession:
     def exists(self, table: str) -> bool:
         return self._about(table) is not None
 
-    def schema(self, table: str) -> pa.Schema:
+    def schema(self, table: str, limit: int | None = None) -> pa.Schema:
         name = self.name(table)
         instants = self.execute(
             f"select column_name from information_schema.columns where {_WHERE} and column_comment = %s",
@@ -83,8 +95,9 @@ class MySqlSession:
             elif (
                 field.type_code == FIELD_TYPE.TINY and field.length == 1
             ):  # BOOLEAN holds up to 127
+                judged = selecting(name, Some([field.name], limit=limit))
                 others = self.execute(
-                    f"select 1 from {name} where {quote(field.name)} not in (0, 1) limit 1"
+                    f"select 1 from ({judged}) q where {quote(field.name)} not in (0, 1) limit 1"
                 )
                 kind = kind if others else pa.bool_()
             fields.append((field.name, kind))
@@ -139,10 +152,12 @@ class MySqlSession:
 
     def design(self, table: str) -> Design:
         found = self.execute(
-            "select column_name, coalesce(generation_expression, '') != '', is_nullable = 'NO' or column_key != '' "
+            "select column_name, coalesce(generation_expression, '') != '', is_nullable = 'NO' "
+            f"or column_name in (select column_name from information_schema.statistics where {_WHERE} "
+            "and seq_in_index = 1 and locate(%s, index_name) != 1) "
             "or extra != '' or coalesce(column_default, 'NULL') != 'NULL' "
             f"from information_schema.columns where {_WHERE} and column_name != %s",
-            [table, ROW_ID],
+            [table, KEY_INDEX, table, ROW_ID],
         )
         generated = (name for name, is_generated, _ in found if is_generated == "1")
         return Design(
@@ -180,8 +195,9 @@ class MySqlSession:
             )
             raise LakewrightError("unusual_destination", f"{message} Alter it yourself first.")
         comment = self.connection.escape(_marked((self._about(table) or ("", ""))[1]))
+        changes = [f"drop index {quote(index)}" for index in self._our_indexes(table)]
         aside = self._set_aside(table)
-        changes = [
+        changes += [
             f"drop {quote(c)}" for c in existing.names if c not in (*rows.schema.names, *kept)
         ]
         for field in rows.schema:
@@ -197,6 +213,37 @@ class MySqlSession:
         else:
             self.execute(f"create table {aside} like {quote(table)}")
             self.execute(f"alter table {aside} {', '.join(changes)}, comment = {comment}")
+
+    def indexable(self, change: Change) -> str:
+        """The key as an index lists it."""
+        fields = self.described(written(self, change))
+        long = {field.name for field in fields if field.length > 4 * _KEY_PREFIX}
+        return ", ".join(
+            f"{quote(c)}({_KEY_PREFIX})" if c in long else quote(c) for c in change.key
+        )
+
+    def index(self, change: Change) -> None:
+        table, index = change.table, index_name("", change.key)
+        if index not in self._our_indexes(self._aside.get(table, table)):
+            with suppress(pymysql.OperationalError):  # no privilege, or a key that is too long
+                self.execute(
+                    f"alter table {self.name(table)} add index {index} ({self.indexable(change)})"
+                )
+
+    def is_plain(self, table: str) -> bool:
+        return not self.execute(
+            "select 1 from information_schema.triggers where trigger_schema = database() "
+            "and event_object_table = %s and event_manipulation = 'INSERT'",
+            [table],
+        )
+
+    def may_stage(self) -> bool:
+        try:
+            self.execute(f"create temporary table {INCOMING} (n int primary key)")
+        except pymysql.OperationalError:
+            return False
+        self.execute(f"drop temporary table {INCOMING}")
+        return True
 
     def insert(self, name: str, rows: Rows) -> None:
         if name in self._to_empty:
@@ -253,6 +300,12 @@ class MySqlSession:
         aside = self._aside[table] = f"_lakewright_{digest(table, 16)}"
         self.execute(f"drop table if exists {aside}, {aside}_old")  # left by a run that was killed
         return aside
+
+    def _our_indexes(self, table: str) -> set[str]:
+        found = self.execute(
+            f"select index_name from information_schema.statistics where {_WHERE}", [table]
+        )
+        return {name for (name,) in found if name.startswith(KEY_INDEX)}
 
     def _about(self, table: str) -> tuple[Any, ...] | None:
         found = self.execute(

@@ -15,9 +15,9 @@ from pymysql.converters import escape_string
 from lakewright.connectors.csv_text import from_text
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import distinct, quote
-from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
-from lakewright.core.totals import LARGEST_SUMMED, ROWS, Totals
-from lakewright.core.types import MAX_DIGITS, convert, family, type_name
+from lakewright.tables.rows import BATCH_ROWS, Batches, Rows, with_schema
+from lakewright.tables.totals import LARGEST_SUMMED, ROWS, Totals
+from lakewright.tables.types import MAX_DIGITS, convert, family, type_name
 
 Field = Any  # the driver's description of a column of a result
 INSTANT = "UTC"  # the comment on a DATETIME that holds instants, since TIMESTAMP ends in 2038
@@ -190,7 +190,7 @@ def _literals(column: pa.Array) -> list[str]:
 
 
 def measuring(schema: pa.Schema, fields: Sequence[Field]) -> dict[tuple[str, str], str]:
-    """The measures of ``core.totals``, as SQL."""
+    """The measures of ``tables.totals``, as SQL."""
     measures = {ROWS: "count(*)"}
     for column, field in zip(schema, fields, strict=True):
         cell, kind = quote(column.name), family(column.type)

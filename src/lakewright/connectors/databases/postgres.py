@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,25 +13,29 @@ import psycopg.sql
 import pyarrow as pa
 from pyarrow import types as t
 
+from lakewright.connectors import connections
 from lakewright.connectors.databases import postgres_binary as binary
 from lakewright.connectors.databases import postgres_values as values
 from lakewright.connectors.databases.postgres_grants import SHARED_STATES
 from lakewright.connectors.databases.postgres_session import NAME_BYTES, PostgresSession
 from lakewright.connectors.databases.publishing import (
+    INCOMING,
     LOCK_SECONDS,
     STATE_TABLE,
+    Session,
     SqlDatabase,
     by_table,
+    selecting,
 )
-from lakewright.connectors.protocol import ForeignKey, Keys, Since
+from lakewright.connectors.protocol import COUNTED_ROWS, Change, ForeignKey, Keys, Since, Some
 from lakewright.core import names
-from lakewright.core.duck import Deadline, sql_error
 from lakewright.core.errors import LakewrightError, over_limit
 from lakewright.core.names import literal, quote
-from lakewright.core.readonly import as_subquery
-from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import Strict
-from lakewright.core.types import NATIVE, family
+from lakewright.sql.readonly import as_subquery
+from lakewright.tables.duck import Deadline, sql_error
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.types import NATIVE, family
 
 _FOREIGN = ["pgbouncer", "connection_limit", "pool_timeout", "supa", "schema", "currentSchema"]
 _FOREIGN += ["ApplicationName", "prepareThreshold", "reWriteBatchedInserts", "stringtype"]
@@ -40,7 +44,8 @@ _VECTOR = r"\b(?:vector|halfvec)(?:\((\d+)\))?$"
 _DISTANCES = {"cosine": "<=>", "l2": "<->", "inner_product": "<#>"}
 _SETTINGS = f"""
     set local timezone = 'UTC'; set local datestyle = 'ISO'; set local intervalstyle = 'iso_8601';
-    set local jit = off; set local extra_float_digits = 3; set local bytea_output = 'hex';
+    set local jit = off; set local synchronize_seqscans = off;
+    set local extra_float_digits = 3; set local bytea_output = 'hex';
     set local standard_conforming_strings = on; set local lock_timeout = '{LOCK_SECONDS}s'
 """
 _SPELLING = """case when pg_table_is_visible(c.oid) and c.relname not like '%%.%%' then c.relname
@@ -58,27 +63,44 @@ class Postgres(SqlDatabase):
     has_schemas = True
     options = Options
     keeps_given_ids = "overriding system value"
+    preview_rows = 10_000
 
     @contextmanager
     def session(self, *, write: bool = False) -> Iterator[PostgresSession]:
-        with closing(self._connect()) as connection:
-            if not write:
-                connection.read_only = True
-                connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        try:
+            session = PostgresSession(connection := self._begin(write))
+            with ExitStack() as stack:
+                stack.enter_context(closing(connection))
+                yield session
+                if session.is_reusable and not connection.broken:
+                    connection.rollback()
+                    stack.pop_all()
+                    connections.give_back(self.location.url, "server", connection, connection.close)
+        except psycopg.Error as error:
+            message = f"{self.location}: {_cause(error)}. Correct that and run again."
+            raise LakewrightError("database_error", message) from None
+
+    def _begin(self, write: bool) -> values.Connection:
+        """A connection, idle or new, in a transaction with our settings."""
+        settings = [_SETTINGS, "set constraints all deferred"] if write else [_SETTINGS]
+        if not self.location.parse_options(Options).row_security:
+            settings.append("set local row_security = off")  # an error, not fewer rows
+        if schema := self._parameters.get("currentSchema") or self._parameters.get("schema"):
+            settings.append(f"set local search_path = {', '.join(map(quote, schema.split(',')))}")
+        while True:
+            idle = connections.take(self.location.url)
+            connection: values.Connection = idle or self._connect()
             try:
-                connection.execute(_SETTINGS + "; set constraints all deferred" * write)
-                if not self.location.parse_options(Options).row_security:
-                    connection.execute("set local row_security = off")  # an error, not fewer rows
-                if schema := self._parameters.get("currentSchema") or self._parameters.get(
-                    "schema"
-                ):
-                    connection.execute(
-                        f"set local search_path = {', '.join(map(quote, schema.split(',')))}"
-                    )
-                yield PostgresSession(connection)
-            except psycopg.Error as error:
-                message = f"{self.location}: {_cause(error)}. Correct that and run again."
-                raise LakewrightError("database_error", message) from None
+                connection.read_only = None if write else True
+                connection.isolation_level = (
+                    None if write else psycopg.IsolationLevel.REPEATABLE_READ
+                )
+                connection.execute("; ".join(settings))
+                return connection
+            except psycopg.Error:
+                connection.close()
+                if not idle:
+                    raise
 
     @property
     def _parameters(self) -> dict[str, str]:
@@ -133,9 +155,15 @@ class Postgres(SqlDatabase):
             )
         return dict(found)
 
-    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+    def scattered(self, table: str, limit: int) -> Batches:
+        """Whole pages, the same ones each time."""
+        rows = max(self.row_estimate(table) or 0, limit)
+        pages = f" tablesample system ({100 * limit / rows:.9f}) repeatable (0)"
+        return self.read_some(table, Some(limit=2 * limit), pages)
+
+    def read_some(self, table: str, some: Some, pages: str = "") -> Batches:
         with self.session() as session:
-            query = f"select * from {session.name(table)}{self.where(part, since)}"
+            query = selecting(session.name(table) + pages, some)
             selected = values.selection(session.connection, f"({query})", self.warn)
             natives = {
                 column: {NATIVE: f"postgres:{declared}"}
@@ -164,6 +192,7 @@ class Postgres(SqlDatabase):
     @contextmanager
     def shared_snapshot(self, lasting: float | None) -> Iterator[str]:
         with self.session() as session:
+            session.is_reusable = False
             ((name,),) = session.execute("select pg_export_snapshot()")
             session.execute(
                 f"set application_name = {literal(_HOLDER + name)}; set statement_timeout = 0; "
@@ -193,7 +222,7 @@ class Postgres(SqlDatabase):
 
     def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
         with self.session() as session, deadline.watching(session.connection.cancel_safe):
-            connection = session.connection
+            connection, session.is_reusable = session.connection, False
             query = as_subquery(
                 sql, self.dialect, lambda n: f"({psycopg.sql.quote(params[n], connection)})"
             )
@@ -253,10 +282,14 @@ class Postgres(SqlDatabase):
         return by_table(found)
 
     def row_estimate(self, table: str) -> int | None:
+        """The planner's figure, which follows a table's growth between one ANALYZE and the next."""
         with self.session() as session:
-            query = "select reltuples::bigint from pg_class where oid = %s::regclass"
-            ((estimate,),) = session.execute(query, [session.name(table)])
-        return estimate if estimate > 0 else None
+            name = session.name(table)
+            query = "select relkind in ('r', 'p', 'm') from pg_class where oid = %s::regclass"
+            if session.execute(query, [name]) != [(True,)]:
+                return None
+            ((plans,),) = session.execute(f"explain (format json) select from {name}")
+        return int(plans[0]["Plan"]["Plan Rows"])
 
     def vector_columns(self, table: str) -> dict[str, int | None]:
         with self.session() as session:
@@ -299,15 +332,32 @@ class Postgres(SqlDatabase):
         return Keys(primary, tuple(foreign))
 
     def fingerprint(self, table: str) -> str | None:
-        """Any write changes the count or the row versions. Statistics would lag behind it."""
+        """Any write changes the count or the row versions. For a large table, a new sample costs less."""
         with self.session() as session:
             name = session.name(table)
             query = "select relkind::text, oid, relfilenode from pg_class where oid = %s::regclass"
             ((kind, *identity),) = session.execute(query, [name])
             if kind not in "rpm":
                 return None
-            versions = session.execute(f"select count(*), sum(xmin::text::bigint) from {name}")
-            return str([identity, versions, session.declared(table)])
+            first = f"(select xmin from {name} limit {COUNTED_ROWS + 1}) q"
+            ((count, versions),) = session.execute(
+                f"select count(*), sum(xmin::text::bigint) from {first}"
+            )
+            return (
+                str([identity, count, versions, session.declared(table)])
+                if count <= COUNTED_ROWS
+                else None
+            )
+
+    def comparable(self, schema: pa.Schema) -> dict[str, str]:
+        numbers = {field.name: "number" for field in schema if t.is_decimal(field.type)}
+        return super().comparable(schema) | numbers
+
+    def upsert(self, session: Session, change: Change) -> tuple[int, str]:
+        session.execute(
+            f"analyze {INCOMING} ({', '.join(map(quote, change.key))})"
+        )  # to use the index
+        return super().upsert(session, change)
 
     def column_names(self, columns: Sequence[str]) -> list[str]:
         return names.fit(columns, ignore_case=False, max_bytes=NAME_BYTES)

@@ -23,7 +23,7 @@ from lakewright.connectors.databases.postgres_values import (
     csv_batches,
     unsupported,
 )
-from lakewright.core.rows import Batches, Rows, with_schema
+from lakewright.tables.rows import Batches, Rows, with_schema
 
 _HEADER, _TRAILER, _NULL = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff" * 2, b"\xff" * 4
 _DAYS_TO_2000 = 10_957  # where PostgreSQL's dates start

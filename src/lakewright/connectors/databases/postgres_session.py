@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 import select
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
+import psycopg
 import pyarrow as pa
+import pyarrow.compute as pc
+from psycopg.errors import ProgramLimitExceeded
 from pyarrow import types as t
 
 from lakewright.connectors.databases import postgres_binary as binary
@@ -16,26 +20,33 @@ from lakewright.connectors.databases import postgres_values as values
 from lakewright.connectors.databases.publishing import (
     STATE_TABLE,
     holds,
+    index_name,
+    selecting,
     would_cascade,
 )
-from lakewright.connectors.protocol import Change, Design, ignore
-from lakewright.core.duck import Deadline
+from lakewright.connectors.protocol import Change, Design, Some, ignore
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.totals import Totals
-from lakewright.core.types import native_type
+from lakewright.tables.duck import Deadline
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.totals import Totals
+from lakewright.tables.types import family, native_type
 
 NAME_BYTES = 63
+_INDEXED_BYTES = 2000  # a B-tree refuses a key that is not much longer
 
 
 class PostgresSession:
     def __init__(self, connection: values.Connection) -> None:
         self.connection = connection
+        self.is_reusable = True  # unless it may keep something past a rollback
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         cursor = self.connection.execute(sql, params or None)
         return cursor.fetchall() if cursor.description else []
+
+    def change(self, sql: str) -> int:
+        return self.connection.execute(sql).rowcount
 
     def stop_after(self, deadline: Deadline) -> None:
         """The server stops a query by itself even if this process dies."""
@@ -67,8 +78,9 @@ class PostgresSession:
             where attrelid = %s::regclass and attnum > 0 and not attisdropped order by attnum"""
         return dict(self.execute(query, [name]))
 
-    def schema(self, table: str) -> pa.Schema:
-        return values.selection(self.connection, f"(table {self.name(table)})", ignore).schema
+    def schema(self, table: str, limit: int | None = None) -> pa.Schema:
+        query = selecting(self.name(table), Some(limit=limit))
+        return values.selection(self.connection, f"({query})", ignore).schema
 
     def lock(self, table: str) -> None:
         self._advisory_lock(table.split(".", 1)[-1])
@@ -140,6 +152,32 @@ class PostgresSession:
                 changes.append(f"alter {quote(field.name)} type {declared} using null")
         if changes:
             self.execute(f"alter table {name} {', '.join(changes)}")
+
+    def index(self, change: Change) -> None:
+        name, columns = self.name(change.table), ", ".join(map(quote, change.key))
+        ((oid,),) = self.execute("select %s::regclass::oid", [name])  # which outlasts a rename
+        index = index_name(str(oid), change.key)
+        whole_name = f"{self._schema_of(change.table)}.{index}"
+        with (
+            suppress(psycopg.ProgrammingError, ProgramLimitExceeded),
+            self.connection.transaction(),
+        ):
+            if _longest_key(change) > _INDEXED_BYTES:
+                self.execute(f"drop index if exists {whole_name}")
+            elif not self._exists(whole_name):
+                self.execute(f"create index {index} on {name} ({columns})")
+
+    def is_plain(self, table: str) -> bool:
+        query = """select relkind in ('r', 'p') and not relhasrules and not exists (
+                select from pg_trigger where not tgisinternal and tgtype & 4 > 0  -- on insert
+                and (tgrelid = c.oid or tgrelid in (select relid from pg_partition_tree(c.oid))))
+            from pg_class c where oid = %s::regclass"""
+        return self.execute(query, [self.name(table)]) == [(True,)]
+
+    def may_stage(self) -> bool:
+        return self.execute("select has_database_privilege(current_database(), 'temp')") == [
+            (True,)
+        ]
 
     def insert(self, name: str, rows: Rows) -> None:
         columns = ", ".join(map(quote, rows.schema.names))
@@ -219,3 +257,17 @@ class PostgresSession:
         self.execute("select pg_advisory_xact_lock(hashtext('lakewright'), hashtext(%s))", [name])
         # Waiting for an advisory lock does not refresh the catalog caches; locking a table does.
         self.execute("select from pg_class limit 0")
+
+
+def _longest_key(change: Change) -> int:
+    """In bytes, at most."""
+    long = [
+        name
+        for name in change.key
+        if family(change.rows.schema.field(name).type) in ("text", "bytes")
+    ]
+    lengths = (
+        sum(pc.max(pc.binary_length(batch[name])).as_py() or 0 for name in long)
+        for batch in change.rows.batches()
+    )
+    return max(lengths) if long else 0

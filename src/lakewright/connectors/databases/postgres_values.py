@@ -23,10 +23,10 @@ from lakewright.connectors.protocol import ANY_NUMBER, Warn
 from lakewright.connectors.shapes import build
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import distinct, quote
-from lakewright.core.rows import Rows
-from lakewright.core.totals import LARGEST_SUMMED, ROWS, Totals
-from lakewright.core.types import MAX_DIGITS, convert, type_name
-from lakewright.core.values import as_text
+from lakewright.tables.rows import Rows
+from lakewright.tables.totals import LARGEST_SUMMED, ROWS, Totals
+from lakewright.tables.types import MAX_DIGITS, convert, type_name
+from lakewright.tables.values import as_text
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 _CHUNK_BYTES = 4 << 20
@@ -258,7 +258,7 @@ def _array_literal(items: list[Any] | None) -> str | None:
 
 
 def server_totals(connection: Connection, query: str) -> Totals:
-    """The measures of ``core.totals``, taken by the server."""
+    """The measures of ``tables.totals``, taken by the server."""
     columns, source = _described(connection, f"({query})")
     measures = {ROWS: "count(*)"}
     for position, column in enumerate(columns):

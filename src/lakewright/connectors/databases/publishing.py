@@ -6,40 +6,44 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any, Protocol, Self
 
 import pyarrow as pa
 
+from lakewright.connectors.conflicts import repeated_key, still_to_publish
 from lakewright.connectors.databases.ranges import key_ranges, since_condition
 from lakewright.connectors.protocol import (
     ANY_NUMBER,
+    COUNTED_ROWS,
+    GLANCE_ROWS,
     Change,
     Design,
+    Estimates,
     Existing,
     Keys,
     SharesSnapshot,
     Since,
+    Size,
+    Some,
     Warn,
 )
-from lakewright.connectors.state import (
-    TableState,
-    repeated_key,
-    require_known_version,
-    still_to_publish,
-)
-from lakewright.core.digests import digests, measures
+from lakewright.connectors.state import TableState, require_known_version
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location
-from lakewright.core.names import quote
-from lakewright.core.reshape import match_names
-from lakewright.core.rows import Batches, Rows
+from lakewright.core.names import digest, quote
 from lakewright.core.settings import Strict
-from lakewright.core.totals import ROWS, Totals, verify
-from lakewright.core.types import family
+from lakewright.tables.digests import digests, measures
+from lakewright.tables.reshape import match_names
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.totals import ROWS, Totals, verify
+from lakewright.tables.types import family
 
 STATE_TABLE = "_lakewright_loads"
 LOCK_SECONDS = 120
 INCOMING = "_lakewright_incoming"
+KEY_INDEX = "_lakewright_key_"  # how the names of our indexes begin
 
 
 class Session(Protocol):
@@ -47,11 +51,15 @@ class Session(Protocol):
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
 
+    def change(self, sql: str) -> int:
+        """Run a statement, and say how many rows it wrote."""
+
     def name(self, table: str) -> str: ...
 
     def exists(self, table: str) -> bool: ...
 
-    def schema(self, table: str) -> pa.Schema: ...
+    def schema(self, table: str, limit: int | None = None) -> pa.Schema:
+        """Columns with no fixed type are judged on the first ``limit`` rows, or on all."""
 
     def lock(self, table: str) -> None:
         """Keep other writers out until the transaction ends."""
@@ -72,6 +80,15 @@ class Session(Protocol):
 
     def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
         """Move the counters behind these columns past the values that they now hold."""
+
+    def index(self, change: Change) -> None:
+        """Index the change's key, unless that has been done or cannot be."""
+
+    def is_plain(self, table: str) -> bool:
+        """Whether an inserted row is stored as it is: no trigger or rule has a say."""
+
+    def may_stage(self) -> bool:
+        """Whether this login may make temporary tables."""
 
     def insert(self, name: str, rows: Rows) -> None: ...
 
@@ -97,6 +114,8 @@ class SqlDatabase(ABC):
     has_schemas = False
     options: type[Strict] = Strict
     keeps_given_ids = ""  # what an INSERT must say for that
+    preview_rows: int | None = None
+    indexes_last = True  # whether an index can be made after its rows, which is quicker
     promise = "All its tables commit in one transaction."
 
     def __init__(self, location: Location, warn: Warn) -> None:
@@ -115,8 +134,23 @@ class SqlDatabase(ABC):
     def keys(self, table: str) -> Keys: ...
 
     @abstractmethod
+    def read_some(self, table: str, some: Some) -> Batches: ...
+
     def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
         """The rows for which all the SQL conditions in ``part`` hold."""
+        newer = self.since_condition(since) if since else None
+        return self.read_some(table, Some(where=[*part, newer] if newer else part))
+
+    def sample(self, table: str, limit: int) -> Batches:
+        return self.read_some(table, Some(limit=limit))
+
+    def comparable(self, schema: pa.Schema) -> dict[str, str]:
+        return {
+            field.name: "other"
+            if field.metadata or field.type == pa.float32()
+            else family(field.type)
+            for field in schema
+        }
 
     def read(self, table: str, since: Since | None = None) -> Batches:
         return self.read_part(table, (), since)
@@ -131,10 +165,6 @@ class SqlDatabase(ABC):
         with self.session() as session:
             query = f"select count(*) from {session.name(table)} where not ({condition})"
             return int(session.execute(query)[0][0])
-
-    def where(self, part: Sequence[str], since: Since | None) -> str:
-        conditions = [*part, *filter(None, [self.since_condition(since) if since else None])]
-        return f" where ({') and ('.join(conditions)})" if conditions else ""
 
     def divide(self, table: str, column: str | None, count: int) -> list[list[str]]:
         if not (column := column or next(iter(self.keys(table).primary), None)):
@@ -162,12 +192,6 @@ class SqlDatabase(ABC):
             vars(pinned)["session"] = lambda: nullcontext(session)
             yield pinned
 
-    def read_columns(self, table: str, columns: Sequence[str]) -> Batches:
-        with self.session() as session:
-            schema = pa.schema(map(session.schema(table).field, columns))
-            listed = ", ".join(map(quote, columns))
-            yield from session.select(f"select {listed} from {session.name(table)}", schema)
-
     def exists(self, table: str) -> bool:
         if self.location.is_local and not self.location.path.exists():
             return False
@@ -183,17 +207,34 @@ class SqlDatabase(ABC):
             return session.design(table)
 
     def state(self, table: str) -> TableState | None:
-        if not self.exists(table):
+        if self.location.is_local and not self.location.path.exists():
             return None
         with self.session() as session:
-            return _state(session, table)
+            return _state(session, table) if session.exists(table) else None
 
-    def inspect(self, table: str) -> Existing | None:
+    def inspect(self, table: str, limit: int | None = None) -> Existing | None:
         if not self.exists(table):
             return None
         with self.session() as session:
             has_rows = bool(session.execute(f"select 1 from {session.name(table)} limit 1"))
-            return Existing(session.schema(table), has_rows, _state(session, table))
+            return Existing(session.schema(table, limit), has_rows, _state(session, table))
+
+    def glance(self, table: str) -> Existing | None:
+        return self.inspect(table, GLANCE_ROWS)
+
+    def size(self, table: str) -> Size:
+        """A large table is not counted if its state or the server's statistics can say."""
+        with self.session() as session:
+            counted = _count(session, table, COUNTED_ROWS + 1)
+            if counted <= COUNTED_ROWS:
+                return Size(counted, True)
+            state = _state(session, table)
+            if not (isinstance(self, Estimates) or (state and state.row_count)):
+                return Size(_count(session, table), True)
+        known = state and state.row_count
+        if not known and isinstance(self, Estimates):
+            known = self.row_estimate(table)
+        return Size(max(known or 0, counted), False)
 
     @contextmanager
     def prepare(self, changes: Sequence[Change]) -> Iterator[Callable[[], None]]:
@@ -207,38 +248,56 @@ class SqlDatabase(ABC):
                 if still_to_publish(change, exists, now, self._target(change)):
                     session.allow(change)
                     pending.append(change)
+            indexed = [change for change in pending if change.key and change.state.created]
+            last = [change for change in indexed if change.mode == "replace" and self.indexes_last]
             for change in pending:  # before any rows, since in MySQL this ends the transaction
                 _shape(session, change)
+                if change in indexed and change not in last:
+                    session.index(change)
             for change in pending:
-                self._fill(session, change)
+                row_count = self._fill(session, change)
+                if change in last:
+                    session.index(change)
                 if change.existed:
                     session.advance_sequences(change.table, change.rows.schema.names)
-                session.store_state(change)
+                state = change.state.model_copy(update={"row_count": row_count})
+                session.store_state(replace(change, state=state))
             yield session.finish()
 
     @contextmanager
-    def upserting(self, session: Session, change: Change, written: str) -> Iterator[None]:
-        """Update, then insert. Nothing is deleted, so other columns and foreign keys are unharmed.
-        The new rows stay in the table ``INCOMING`` until the block ends."""
-        name, match = session.name(change.table), same_key(change)
-        session.execute(f"create temp table {INCOMING} as {written} limit 0")
+    def staging(self, session: Session, change: Change) -> Iterator[None]:
+        """The rows in the table ``INCOMING``, whose columns have the destination's types."""
+        session.execute(f"create temp table {INCOMING} as {written(session, change)} limit 0")
         session.insert(INCOMING, change.rows)
+        yield
+        session.execute(f"drop table {INCOMING}")
+
+    def upsert(self, session: Session, change: Change) -> tuple[int, str]:
+        """Merge the staged rows. Gives how many were new, and a query for all that were written.
+
+        Nothing is deleted, so other columns and foreign keys are unharmed."""
+        name, match = session.name(change.table), same_key(change)
         columns = [quote(column) for column in change.rows.schema.names]
         key = [quote(column) for column in change.key]
         if updates := ", ".join(f"{c} = s.{c}" for c in columns if c not in key):
             session.execute(f"update {name} as t set {updates} from {INCOMING} as s where {match}")
-        session.execute(
-            f"insert into {name} ({', '.join(columns)}) {self.keeps_given_ids} select s.* from {INCOMING} as s "
-            f"left join {name} as t on {match} where t.{key[0]} is null"
-        )
-        yield
-        session.execute(f"drop table {INCOMING}")
+        unknown = f"not exists (select 1 from {name} as t where {match})"
+        added = session.change(f"{self.insertion(session, change)} where {unknown}")
+        return added, f"{written(session, change)} join {INCOMING} s on {match}"
 
-    def _fill(self, session: Session, change: Change) -> None:
-        rows, name, target = change.rows, session.name(change.table), self._target(change)
-        columns = ", ".join(f"t.{quote(column)}" for column in rows.schema.names)
-        written = f"select {columns} from {name} t"
-        expected = measures(rows.batches(), rows.schema, change.full)
+    def insertion(self, session: Session, change: Change) -> str:
+        """The statement that adds the staged rows to their table."""
+        columns = ", ".join(map(quote, change.rows.schema.names))
+        into = f"{session.name(change.table)} ({columns}) {self.keeps_given_ids}"
+        return f"insert into {into} select {columns} from {INCOMING} as s"
+
+    def _fill(self, session: Session, change: Change) -> int | None:
+        """Write the rows and verify them. Gives the table's new row count, if that is known."""
+        rows, target = change.rows, self._target(change)
+        expected, before = (
+            measures(rows.batches(), rows.schema, change.full),
+            change.state.row_count,
+        )
 
         def measured(query: str) -> Totals:
             found = session.totals(query, rows.schema)
@@ -247,20 +306,45 @@ class SqlDatabase(ABC):
             return found
 
         if change.existed and change.mode == "merge":
-            with self.upserting(session, change, written):
-                found = measured(f"{written} join {INCOMING} s on {same_key(change)}")
+            with self.staging(session, change):
+                added, touched = self.upsert(session, change)
+                found = measured(touched)
             if found[ROWS] > rows.count:
                 raise repeated_key(change, target)
+        elif change.existed and change.mode == "append" and _is_worth_staging(session, change):
+            with self.staging(session, change):
+                found = measured(written(session, change, INCOMING))
+                found[ROWS] = Fraction(added := session.change(self.insertion(session, change)))
         else:
             if change.existed and change.mode == "append":
-                for measure, value in measured(written).items():
+                for measure, value in measured(written(session, change)).items():
                     expected[measure] += value
-            session.insert(name, rows)
-            found = measured(written)
+            session.insert(session.name(change.table), rows)
+            found = measured(written(session, change))
+            before, added = 0, int(found[ROWS])
         verify(expected, found, target)
+        return None if before is None else before + added
 
     def _target(self, change: Change) -> str:
         return f"table '{change.table}' in {self.location}"
+
+
+def selecting(name: str, some: Some) -> str:
+    """The query for some of the table that SQL calls ``name``."""
+    sql = f"select {', '.join(map(quote, some.columns)) or '*'} from {name}"
+    if some.where:
+        sql += f" where ({') and ('.join(some.where)})"
+    return sql if some.limit is None else f"{sql} limit {some.limit}"
+
+
+def written(session: Session, change: Change, name: str | None = None) -> str:
+    """A query for the change's columns, of its own table unless another is named."""
+    columns = ", ".join(f"t.{quote(column)}" for column in change.rows.schema.names)
+    return f"select {columns} from {name or session.name(change.table)} t"
+
+
+def index_name(table: str, key: Sequence[str]) -> str:
+    return KEY_INDEX + digest(repr([table, *key]), 12)
 
 
 def same_key(change: Change) -> str:
@@ -307,6 +391,21 @@ def would_cascade(table: str, child: str) -> LakewrightError:
         f"Replacing '{table}' would also change {child}, through a foreign key with an ON DELETE "
         "action. Use mode: merge, which deletes nothing.",
     )
+
+
+def _count(session: Session, table: str, most: int | None = None) -> int:
+    rows = session.name(table)
+    if most is not None:
+        rows = f"(select 1 as one from {rows} limit {most}) q"
+    return int(session.execute(f"select count(*) from {rows}")[0][0])
+
+
+def _is_worth_staging(session: Session, change: Change) -> bool:
+    """Otherwise an append is verified by the whole table's totals, before and after."""
+    count = change.rows.count
+    if change.full or _count(session, change.table, count + 1) <= count:
+        return False
+    return session.is_plain(change.table) and session.may_stage()
 
 
 def _state(session: Session, table: str) -> TableState | None:

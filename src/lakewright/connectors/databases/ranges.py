@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lakewright.connectors.protocol import Since
 from lakewright.core.names import literal, quote
-from lakewright.core.types import convert, family
+from lakewright.tables.types import convert, family
 
 
 def since_condition(since: Since, spell: Callable[[str], str] = literal) -> str | None:

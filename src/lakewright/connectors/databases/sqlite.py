@@ -7,18 +7,22 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import types as t
 
 from lakewright.connectors.databases.publishing import (
+    KEY_INDEX,
     LOCK_SECONDS,
     STATE_TABLE,
     SqlDatabase,
     definitions,
     in_place_changes,
+    index_name,
     same_columns,
+    selecting,
     would_cascade,
 )
 from lakewright.connectors.databases.sqlite_values import (
@@ -36,16 +40,17 @@ from lakewright.connectors.protocol import (
     ForeignKey,
     Keys,
     Since,
+    Some,
     Warn,
     ignore,
 )
 from lakewright.core import names
-from lakewright.core.duck import Deadline, sql_error
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote
-from lakewright.core.rows import Batches, Rows, with_schema
-from lakewright.core.totals import Totals, totals
-from lakewright.core.types import family
+from lakewright.tables.duck import Deadline, sql_error
+from lakewright.tables.rows import Batches, Rows, with_schema
+from lakewright.tables.totals import Totals, totals
+from lakewright.tables.types import family
 
 _DECLARED = {
     "text": "TEXT",
@@ -89,9 +94,14 @@ class Sqlite(SqlDatabase):
             views = session.execute("select name from sqlite_master where type = 'view'")
         return {table: f"main.{table}" for table in self.tables() if (table,) not in views}
 
-    def read_part(self, table: str, part: Sequence[str], since: Since | None) -> Batches:
+    def read_some(self, table: str, some: Some) -> Batches:
         with self.session() as session:
-            yield from session.read(table, self.warn, self.where(part, None))
+            yield from session.read(table, some, self.warn)
+
+    def comparable(self, schema: pa.Schema) -> dict[str, str]:
+        """Decimals and times may be kept as text."""
+        alike = [field for field in schema if field.type in (pa.int64(), pa.string(), pa.date32())]
+        return dict.fromkeys(schema.names, "other") | super().comparable(pa.schema(alike))
 
     def since_condition(self, since: Since) -> None:
         """A column may hold values of any type, and its type is judged on them all."""
@@ -150,10 +160,13 @@ class Sqlite(SqlDatabase):
 class _Session:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        self._orphans: set[tuple[Any, ...]] | None = None  # those that were there before
+        self._orphans: set[tuple[Any, ...]] | None = None  # those that were there before the load
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, params).fetchall()
+
+    def change(self, sql: str) -> int:
+        return self.connection.execute(sql).rowcount
 
     def name(self, table: str) -> str:
         return quote(table)
@@ -169,22 +182,22 @@ class _Session:
     def exists(self, table: str) -> bool:
         return bool(self.declared(table))
 
-    def read(self, table: str, warn: Warn, chosen: str = "") -> Batches:
-        cursor = self.connection.execute(f"select * from {quote(table)}{chosen}")
+    def read(self, table: str, some: Some, warn: Warn = ignore) -> Batches:
+        cursor = self.connection.execute(selecting(quote(table), some))
         return typed_batches(cursor, self.declared(table), warn)
 
-    def schema(self, table: str) -> pa.Schema:
-        declared = self.declared(table)
-        schema = next(self.read(table, ignore)).schema
-        loose = {"NUMERIC", "DECIMAL", "NUMBER", ""}
-        return pa.schema(
-            f.with_metadata(ANY_NUMBER) if declared[f.name] in loose else f for f in schema
-        )
+    def schema(self, table: str, limit: int | None = None) -> pa.Schema:
+        declared, fields = self.declared(table), []
+        for field in next(self.read(table, Some(limit=limit))).schema:
+            is_loose = declared[field.name] in ("NUMERIC", "DECIMAL", "NUMBER", "")
+            if is_loose and limit and t.is_string(field.type):  # its first rows may all be NULL
+                filled = Some([field.name], [f"{quote(field.name)} is not null"], limit)
+                (field,) = next(self.read(table, filled)).schema
+            fields.append(field.with_metadata(ANY_NUMBER) if is_loose else field)
+        return pa.schema(fields)
 
     def lock(self, table: str) -> None:
         """The transaction already holds the whole file."""
-        if self._orphans is None:
-            self._orphans = self._broken_links()
 
     def design(self, table: str) -> Design:
         columns = self.execute(
@@ -205,6 +218,8 @@ class _Session:
 
     def allow(self, change: Change) -> None:
         """Whoever can open the file may do anything."""
+        if self._orphans is None and (change.mode == "replace" or not change.is_alone):
+            self._orphans = self._broken_links()
 
     def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
         """SQLite does that by itself."""
@@ -226,6 +241,9 @@ class _Session:
             [table],
         ):
             raise would_cascade(table, child)
+        for (index,) in self.execute("select name from pragma_index_list(?)", [table]):
+            if index.startswith(KEY_INDEX):
+                self.execute(f"drop index {quote(index)}")
         is_alike = same_columns(self.schema(table), rows.schema) and not self._too_long(table, rows)
         if is_alike or self.design(table).ruled:
             for clause in in_place_changes(self, table, rows, kept):
@@ -241,6 +259,29 @@ class _Session:
         self.create(table, definitions(self, rows))
         for (statement,) in attached:
             self.execute(statement)
+
+    def index(self, change: Change) -> None:
+        indexes = "select name from pragma_index_list(?)"
+        prefix = index_name("", change.key)  # a renamed table keeps its index, and so its name
+        if not any(name.startswith(prefix) for (name,) in self.execute(indexes, [change.table])):
+            columns = ", ".join(map(quote, change.key))
+            self.execute(
+                f"create index {prefix}_{token_hex(4)} on {quote(change.table)} ({columns})"
+            )
+
+    def is_plain(self, table: str) -> bool:
+        made = self.execute(
+            "select type, sql from sqlite_master where tbl_name = ? collate nocase and name != ?",
+            [table, _marker(table)],
+        )
+        return not any(
+            kind in ("trigger", "view")
+            or re.search(r"\bon\s+conflict\b|^create virtual", sql or "", re.I)
+            for kind, sql in made
+        )
+
+    def may_stage(self) -> bool:
+        return True
 
     def insert(self, name: str, rows: Rows) -> None:
         table = name[1:-1].replace('""', '"') if name.startswith('"') else name
@@ -288,9 +329,21 @@ class _Session:
         )
 
     def finish(self) -> Callable[[], None]:
-        for child, _, parent, _ in self._broken_links() - (self._orphans or set()):
-            raise sqlite3.IntegrityError(f"a row of {child} would refer to none of {parent}")
-        return self.connection.commit
+        """Looking for broken links scans every table, so it is left to the commit where that
+        would refuse them too, and no other destination has committed by then."""
+        if self._orphans is not None:
+            _refuse(self._broken_links() - self._orphans)
+
+        def commit() -> None:
+            try:
+                self.connection.commit()
+            except sqlite3.IntegrityError:
+                broken = self._broken_links()
+                self.connection.rollback()
+                _refuse(broken - self._broken_links())
+                raise
+
+        return commit
 
     def _broken_links(self) -> set[tuple[Any, ...]]:
         with suppress(sqlite3.OperationalError):  # a link to a column that is no key
@@ -303,6 +356,11 @@ class _Session:
         return next(
             (c for c in decimals if "TEXT" not in declared[c] and not fits_real(rows, c)), None
         )
+
+
+def _refuse(broken_links: set[tuple[Any, ...]]) -> None:
+    for child, _, parent, _ in broken_links:
+        raise sqlite3.IntegrityError(f"a row of {child} would refer to none of {parent}")
 
 
 def _connect(path: Path, write: bool) -> sqlite3.Connection:

@@ -17,8 +17,8 @@ from pyarrow import types as t
 from lakewright.connectors.protocol import Warn
 from lakewright.connectors.shapes import Shape, build
 from lakewright.core import names
-from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
-from lakewright.core.types import MAX_DIGITS, convert
+from lakewright.tables.rows import BATCH_ROWS, Batches, Rows, with_schema
+from lakewright.tables.types import MAX_DIGITS, convert
 
 _READ_AS = {  # the first pattern found in the declared type
     r"^BOOL": pa.bool_(),

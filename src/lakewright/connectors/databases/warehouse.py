@@ -17,25 +17,23 @@ import pyarrow as pa
 from pyarrow import types as t
 from pydantic import BaseModel
 
+from lakewright.connectors.conflicts import conflict, repeated_key, still_to_publish
 from lakewright.connectors.databases.publishing import STATE_TABLE, same_columns
 from lakewright.connectors.databases.warehouse_link import Link, Sql
 from lakewright.connectors.protocol import Change, Existing, Mode, Since, Warn
 from lakewright.connectors.state import (
     TableState,
-    conflict,
     pack_schema,
-    repeated_key,
     require_known_version,
-    still_to_publish,
     unpack_schema,
 )
 from lakewright.core import names
-from lakewright.core.digests import measures
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches
-from lakewright.core.totals import verify
-from lakewright.core.types import family
+from lakewright.tables.digests import measures
+from lakewright.tables.rows import Batches
+from lakewright.tables.totals import verify
+from lakewright.tables.types import family
 
 _NAME_BYTES = 120
 
@@ -141,7 +139,7 @@ class Warehouse:
         with self._link.sql() as sql:
             sent = measures(rows.batches(), rows.schema, change.full)
             verify(sent, measures(sql.select(stage, rows.schema), rows.schema, change.full), target)
-            if change.key and sql.count(
+            if change.mode == "merge" and sql.count(
                 f"{sql.table(table)} t join {sql.table(stage)} s on {_match(sql, 't', change.key)}"
             ) != sql.count(
                 f"{sql.table(stage)} s where exists (select 1 from {sql.table(table)} t "

@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from lakewright.core.errors import LakewrightError, missing_extra
 from lakewright.core.locations import Location
-from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
 from lakewright.core.settings import Strict
-from lakewright.core.types import Inexact, convert
+from lakewright.tables.rows import BATCH_ROWS, Batches, Rows, with_schema
+from lakewright.tables.types import Inexact, convert
 
 _FORMS = {
     "snowflake": "snowflake://USER:PASSWORD@ACCOUNT/DATABASE/SCHEMA",

@@ -12,13 +12,13 @@ import pyarrow as pa
 from pydantic import NonNegativeInt
 
 from lakewright.connectors.files.footer import without_totals
-from lakewright.connectors.files.text_types import DateOrder, TextColumn
 from lakewright.connectors.protocol import Warn
+from lakewright.connectors.text.column import DateOrder, TextColumn
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Expected
 from lakewright.core.names import distinct
-from lakewright.core.rows import Batches
 from lakewright.core.settings import Strict
+from lakewright.tables.rows import Batches
 
 
 class TypeOptions(Strict):

@@ -9,8 +9,8 @@ import pyarrow as pa
 from lakewright.connectors.files.source_file import SourceFile
 from lakewright.connectors.protocol import Warn
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, with_schema
 from lakewright.core.settings import Strict
+from lakewright.tables.rows import Batches, with_schema
 
 
 class _WithoutOptions(SourceFile):

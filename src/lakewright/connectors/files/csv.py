@@ -19,8 +19,8 @@ from lakewright.connectors.files.table_file import TableFile
 from lakewright.connectors.protocol import Warn
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, Rows, with_schema
-from lakewright.core.types import family
+from lakewright.tables.rows import Batches, Rows, with_schema
+from lakewright.tables.types import family
 
 _SEPARATORS = {"tsv": "\t", "tab": "\t", "psv": "|"}
 

@@ -20,7 +20,7 @@ from lakewright.connectors.files.header import is_prose
 from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import distinct
-from lakewright.core.rows import Batches, with_schema
+from lakewright.tables.rows import Batches, with_schema
 
 _MAX_NOTE_LINES = 30
 _COMPARED_ROWS = 1000  # that a note has to be unlike

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakewright.connectors.files.header import is_prose, kind_of
-from lakewright.core.rows import Batches
+from lakewright.tables.rows import Batches
 
 # What spreadsheets call the row. It counts as one only if its numbers add up, too.
 _TOTAL = re.compile(

@@ -14,7 +14,7 @@ from lakewright.connectors.protocol import Warn
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Expected
 from lakewright.core.names import distinct
-from lakewright.core.rows import Batches
+from lakewright.tables.rows import Batches
 
 Row = Sequence[str | None]
 _MAX_EDGE_ROWS = 30  # of titles above a table, or of notes below it

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lakewright.connectors.files.text_types import MISSING
+from lakewright.connectors.text.column import MISSING
 from lakewright.core.errors import LakewrightError
 
 MAX_TITLE_LINES = 30

@@ -19,7 +19,7 @@ from lakewright.connectors.protocol import Keys, Since, Warn
 from lakewright.core import names
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location, compression_of
-from lakewright.core.rows import Batches
+from lakewright.tables.rows import Batches
 
 PAGE = pa.schema([("url", pa.string()), ("title", pa.string()), ("text", pa.string())])
 _BLOCKS = re.compile(r"^(?:p|div|br|li|tr|h\d|section|article|pre|blockquote|dt|dd|header|footer)$")

@@ -24,10 +24,10 @@ from lakewright.connectors.protocol import Warn
 from lakewright.connectors.shapes import build
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, Rows, with_schema
 from lakewright.core.settings import Strict
-from lakewright.core.types import family
-from lakewright.core.values import json_text, to_python
+from lakewright.tables.rows import Batches, Rows, with_schema
+from lakewright.tables.types import family
+from lakewright.tables.values import json_text, to_python
 
 _PART_CHARACTERS = 4 << 20
 _PART_RECORDS = 16_384

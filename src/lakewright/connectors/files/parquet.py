@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from lakewright.connectors.files.table_file import TableFile
 from lakewright.connectors.protocol import Warn
 from lakewright.core.locations import Location
-from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
 from lakewright.core.settings import Strict
-from lakewright.core.types import family
+from lakewright.tables.rows import BATCH_ROWS, Batches, Rows, with_schema
+from lakewright.tables.types import family
 
 _BATCH_BYTES = 64 << 20
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from lakewright.connectors.files.table_file import TableFile
-from lakewright.core.rows import Batches, Rows
+from lakewright.tables.rows import Batches, Rows
 
 
 class Picture(TableFile):

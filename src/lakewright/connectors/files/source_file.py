@@ -11,7 +11,7 @@ from lakewright.connectors.files.compression import unpacked
 from lakewright.connectors.protocol import Keys, Since, Warn
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location, compression_of, stem_of
-from lakewright.core.rows import Batches
+from lakewright.tables.rows import Batches
 
 
 class SourceFile(ABC):

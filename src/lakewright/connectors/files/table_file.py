@@ -9,16 +9,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from lakewright.connectors.conflicts import still_to_publish
 from lakewright.connectors.files.compression import pack
 from lakewright.connectors.files.manifest import Entry, Sidecar, edited, sha256_of
 from lakewright.connectors.files.source_file import SourceFile
 from lakewright.connectors.protocol import Change, Existing, Warn
-from lakewright.connectors.state import TableState, pack_schema, still_to_publish, unpack_schema
-from lakewright.core.digests import measures
+from lakewright.connectors.state import TableState, pack_schema, unpack_schema
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.rows import Rows
-from lakewright.core.totals import verify
+from lakewright.tables.digests import measures
+from lakewright.tables.rows import Rows
+from lakewright.tables.totals import verify
 
 # Warnings which say that a file holds more than its table does.
 LOSSES = frozenset({"rows_skipped", "missing_markers", "symbols_dropped"})

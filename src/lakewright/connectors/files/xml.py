@@ -17,7 +17,7 @@ from lakewright.connectors.protocol import Warn
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location
 from lakewright.core.names import unused
-from lakewright.core.rows import Batches, nothing
+from lakewright.tables.rows import Batches, nothing
 
 Element = Any
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"

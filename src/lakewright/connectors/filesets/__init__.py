@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from lakewright.connectors import open_source, pick_table, read_first
 from lakewright.core.locations import Location, format_of
-from lakewright.core.types import family
+from lakewright.tables.types import family
 
 FILE_SETS = ("folder", "delta", "zip", "git", "s3")
 

@@ -25,9 +25,9 @@ from lakewright.connectors.protocol import Keys, Since, Source, Warn, ignore
 from lakewright.core.errors import LakewrightError, over_limit, suggest
 from lakewright.core.locations import Location, compression_of, format_of, kind_by_content, stem_of
 from lakewright.core.names import digest
-from lakewright.core.reshape import stacked, text_columns
-from lakewright.core.rows import Batches, Rows, first_rows, nothing, with_schema
 from lakewright.core.settings import Strict
+from lakewright.tables.reshape import stacked, text_columns
+from lakewright.tables.rows import Batches, Rows, first_rows, nothing, with_schema
 
 FILES = pa.schema([("path", pa.string()), ("content", pa.binary())])
 PREVIEW_ROWS, _PREVIEW_FILES = 1000, 20
@@ -202,9 +202,9 @@ class FileSet(ABC):
             replace(self.location, options=self._format_options).parse_options(Strict)
             yield from with_schema(self._contents(wanted(self._files)[:limit]), FILES)
             return
-        if table == self.name and (
-            others := [f for f in self._files if f not in files and not _is_hidden(f)]
-        ):
+        chosen = {file.path for file in files}
+        others = [f for f in self._files if f.path not in chosen and not _is_hidden(f)]
+        if table == self.name and others:
             self.warn(
                 "files_skipped",
                 f"{len(others)} files in {self.location} were not read, such as {others[0].path}.",

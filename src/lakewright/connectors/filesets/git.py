@@ -19,8 +19,8 @@ from lakewright.connectors.filesets.fileset import FileSet, matches
 from lakewright.connectors.protocol import Since, Warn
 from lakewright.core.errors import LakewrightError, over_limit
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches
 from lakewright.core.settings import Strict
+from lakewright.tables.rows import Batches
 
 _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",

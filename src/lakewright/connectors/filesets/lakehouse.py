@@ -16,8 +16,8 @@ from lakewright.connectors.files.source_file import file_fingerprint
 from lakewright.connectors.protocol import Keys, Since, Warn
 from lakewright.core.errors import LakewrightError, missing_extra
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, with_schema
 from lakewright.core.settings import Strict
+from lakewright.tables.rows import Batches, with_schema
 
 _LOGS = {
     "a Delta": r"_delta_log/",

@@ -17,15 +17,16 @@ from typing import Any
 import pyarrow as pa
 
 from lakewright.connectors import connect
+from lakewright.connectors.conflicts import conflict, still_to_publish
 from lakewright.connectors.files.manifest import Entry, Manifest, parse_manifest
 from lakewright.connectors.files.table_file import TableFile
 from lakewright.connectors.filesets.file import File
 from lakewright.connectors.filesets.s3_storage import LOST_RACE, S3Storage, condition, md5
 from lakewright.connectors.protocol import Change, Existing, Since, Warn
-from lakewright.connectors.state import TableState, conflict, still_to_publish, unpack_schema
+from lakewright.connectors.state import TableState, unpack_schema
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location, format_of
-from lakewright.core.rows import Batches
+from lakewright.tables.rows import Batches
 
 _PART_BYTES, _MAX_PARTS = 32 << 20, 10_000
 Head = dict[str, Any] | None

@@ -19,15 +19,16 @@ from typing import Any, Protocol
 import pyarrow as pa
 from pydantic import BaseModel
 
+from lakewright.connectors.conflicts import conflict, still_to_publish
 from lakewright.connectors.files.manifest import Versioned, parse_manifest
 from lakewright.connectors.protocol import Change, Existing, Since
-from lakewright.connectors.state import TableState, conflict, still_to_publish
+from lakewright.connectors.state import TableState
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, Rows, with_schema
 from lakewright.core.settings import Strict
-from lakewright.core.types import family
-from lakewright.core.values import json_text, to_python
+from lakewright.tables.rows import Batches, Rows, with_schema
+from lakewright.tables.types import family
+from lakewright.tables.values import json_text, to_python
 
 HOME = ".files.lakewright"
 LABELS = "metadata.jsonl"  # as Hugging Face's image folders have it

@@ -8,6 +8,7 @@ so whoever next loads the collection finishes one that was cut short.
 from __future__ import annotations
 
 import re
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from secrets import token_hex
@@ -19,32 +20,37 @@ from pymongo import IndexModel
 from pymongo.collection import Collection
 from pymongo.errors import DuplicateKeyError, OperationFailure, PyMongoError
 
-from lakewright.connectors.databases.publishing import STATE_TABLE
+from lakewright.connectors.conflicts import conflict, repeated_key, still_to_publish
+from lakewright.connectors.databases.publishing import KEY_INDEX, STATE_TABLE, index_name
 from lakewright.connectors.documents import Record, at_path
 from lakewright.connectors.mongodb import values
 from lakewright.connectors.mongodb.source import (
     Db,
-    MongoDb,
+    MongoSource,
     describe,
     has_mixed_ids,
     identity,
     written_schema,
 )
-from lakewright.connectors.protocol import Change, Existing, Since, ignore
-from lakewright.connectors.state import (
-    TableState,
-    conflict,
-    pack_schema,
-    repeated_key,
-    require_known_version,
-    still_to_publish,
+from lakewright.connectors.protocol import (
+    COUNTED_ROWS,
+    GLANCE_ROWS,
+    Change,
+    Existing,
+    Since,
+    Size,
+    ignore,
 )
+from lakewright.connectors.state import TableState, pack_schema, require_known_version
 from lakewright.core import names
-from lakewright.core.digests import measures
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Batches
-from lakewright.core.totals import verify
+from lakewright.tables.digests import measures
+from lakewright.tables.rows import Batches
+from lakewright.tables.totals import verify
+from lakewright.tables.types import family
 
+_SOUGHT_KEYS, _SOUGHT_BYTES = 100_000, 4 << 20  # for more, all keys are read
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _RULES = ("validator", "validationLevel", "validationAction", "collation")
 
 
@@ -55,8 +61,8 @@ class MongoLoad:
         "by document; if that is cut short, the next load finishes it."
     )
 
-    def __init__(self, source: MongoDb) -> None:
-        self._source = MongoDb(source.location, ignore)
+    def __init__(self, source: MongoSource) -> None:
+        self._source = MongoSource(source.location, ignore)
 
     def column_names(self, columns: Sequence[str]) -> list[str]:
         held = (re.sub(r"^\$|[.\0]", "_", name) for name in columns)
@@ -84,18 +90,32 @@ class MongoLoad:
         with self._source.database() as db:
             return db[table].find_one() is None
 
-    def inspect(self, table: str) -> Existing | None:
+    def inspect(self, table: str, limit: int = 0) -> Existing | None:
         if not self.exists(table):
             return None
         with self._source.database() as db:
-            schema = written_schema(db, table) or next(self.read(table)).schema
-            return Existing(schema, db[table].find_one() is not None, self.state(table))
+            schema = written_schema(db, table)
+        schema = schema or next(self.sample(table, limit)).schema
+        return Existing(schema, not self.is_empty(table), self.state(table))
+
+    def glance(self, table: str) -> Existing | None:
+        return self.inspect(table, GLANCE_ROWS)
+
+    def size(self, table: str) -> Size:
+        with self._source.database() as db:
+            counted = db[table].count_documents({}, limit=COUNTED_ROWS + 1)
+            if counted <= COUNTED_ROWS:
+                return Size(counted, True)
+            return Size(max(db[table].estimated_document_count(), counted), False)
 
     def read(self, table: str, since: Since | None = None) -> Batches:
-        """Without the ids that MongoDB made up for rows that had none."""
+        return self.sample(table, 0)
+
+    def sample(self, table: str, limit: int) -> Batches:
+        """Without the ids that MongoDB made up for rows that had none. A limit of 0 is none."""
         with self._source.database() as db:
             written = written_schema(db, table)
-            for batch in self._source.documents(db[table], written, {}):
+            for batch in self._source.documents(db[table], written, {}, limit):
                 yield batch.select(written.names) if written else batch
 
     @contextmanager
@@ -150,7 +170,11 @@ class MongoLoad:
                 db.drop_collection(name)
 
         try:
+            if not is_whole:
+                _index_key(db[table], change)
             self._fill(stage, db[table], change, target)
+            if is_whole:
+                _index_key(stage, change)
             yield commit
         finally:
             with suppress(PyMongoError):
@@ -161,7 +185,7 @@ class MongoLoad:
         self, stage: Collection[Record], live: Collection[Record], change: Change, target: str
     ) -> None:
         schema = change.rows.schema
-        known = _by_key(live, change.key) if change.mode == "merge" else {}
+        known = _by_key(live, change) if change.mode == "merge" else {}
         unique = [
             list(index["key"])
             for index in live.list_indexes()
@@ -209,7 +233,8 @@ def _like(db: Db, about: Record, name: str, change: Change) -> Collection[Record
     stage = db.create_collection(name, codec_options=values.RAW, **options)
     for index in map(dict, db[about["name"]].list_indexes()) if about else ():
         is_given = change.mode == "append" or set(index["key"]) <= set(change.rows.schema.names)
-        if index["name"] != "_id_" and (is_whole or (index.get("unique") and is_given)):
+        is_theirs = index["name"] != "_id_" and not index["name"].startswith(KEY_INDEX)
+        if is_theirs and (is_whole or (index.get("unique") and is_given)):
             stage.create_indexes([IndexModel(list(index.pop("key").items()), **index)])
     return stage
 
@@ -248,11 +273,35 @@ def _key(document: Record, key: Sequence[str]) -> tuple[Any, ...]:
     return tuple(repr(v) if isinstance(v, dict | list) else v for v in map(document.get, key))
 
 
-def _by_key(live: Collection[Record], key: Sequence[str]) -> dict[tuple[Any, ...], list[Record]]:
-    """The documents there are, by their key as an extract would give it: an ObjectId as its text."""
+def _index_key(collection: Collection[Record], change: Change) -> None:
+    if change.key and change.state.created and "_id" not in change.key:
+        with suppress(OperationFailure):  # no privilege, or another index has these fields
+            collection.create_index(list(change.key), name=index_name("", change.key))
+
+
+def _candidates(change: Change) -> Record:
+    """A filter that passes every document whose key may be among the change's. It need not be exact."""
+    keys = change.rows.head(_SOUGHT_KEYS + 1).select(change.key)
+    if keys.num_rows > _SOUGHT_KEYS or keys.nbytes > _SOUGHT_BYTES:
+        return {}
+    tests: list[Record] = []
+    for name, column in zip(change.key, keys.columns, strict=True):
+        if family(column.type) == "text":
+            texts = column.unique().to_pylist()
+            ids = [bson.ObjectId(text) for text in texts if bson.ObjectId.is_valid(text)]
+            uuids = [uuid.UUID(text) for text in texts if re.fullmatch(_UUID, text)]
+            tests.append({name: {"$in": [*texts, *ids, *uuids]}})
+        elif family(column.type) != "nested":
+            tests.append({name: {"$in": values.stored(column.unique())}})
+    return {"$and": tests} if tests else {}
+
+
+def _by_key(live: Collection[Record], change: Change) -> dict[tuple[Any, ...], list[Record]]:
+    """The documents that may match, by their key as an extract would give it: an ObjectId as its text."""
     known: dict[tuple[Any, ...], list[Record]] = {}
-    mixed = has_mixed_ids(live)
-    for data in cast(Iterator[bytes], live.find_raw_batches({}, dict.fromkeys(key, 1))):
+    key, mixed = change.key, has_mixed_ids(live)
+    wanted = {} if mixed and "_id" in key else _candidates(change)  # mixed ids are all read as text
+    for data in cast(Iterator[bytes], live.find_raw_batches(wanted, dict.fromkeys(key, 1))):
         for plain, raw in zip(
             values.plain_documents(data, mixed), bson.decode_all(data, values.RAW), strict=True
         ):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import bson
 import pyarrow as pa
@@ -16,16 +16,14 @@ from sqlglot import exp
 
 from lakewright.connectors import choose
 from lakewright.connectors.documents import Record, typed_batches
+from lakewright.connectors.mongodb.source import Db, MongoSource
 from lakewright.connectors.mongodb.values import as_written, plain_documents
-from lakewright.core import duck
 from lakewright.core.names import unused
-from lakewright.core.pushdown import ROW_COUNT, Remote, divide
-from lakewright.core.readonly import parse_query, tables_read
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import family
-
-if TYPE_CHECKING:
-    from lakewright.connectors.mongodb.source import Db, MongoDb
+from lakewright.sql.pushdown import ROW_COUNT, Remote, divide
+from lakewright.sql.readonly import parse_query, tables_read
+from lakewright.tables import duck
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.types import family
 
 _OPERATORS: dict[type, str] = {exp.GT: "$gt", exp.GTE: "$gte", exp.LT: "$lt", exp.LTE: "$lte"}
 # What a field's BSON types must be for the server to compare its values as DuckDB would.
@@ -38,7 +36,7 @@ _BSON_TYPES = {
 
 
 def run_query(
-    source: MongoDb, sql: str, params: Mapping[str, Any], deadline: duck.Deadline
+    source: MongoSource, sql: str, params: Mapping[str, Any], deadline: duck.Deadline
 ) -> Batches:
     tree, collections = parse_query(sql), source.tables()
     with source.database() as db, tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
@@ -67,7 +65,7 @@ def run_query(
 class _Collection:
     def __init__(
         self,
-        source: MongoDb,
+        source: MongoSource,
         db: Db,
         name: str,
         sample: Path,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import bson
 import pyarrow as pa
@@ -18,20 +18,17 @@ from pymongo.collection import Collection
 from pymongo.database import Database
 from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure, PyMongoError
 
+from lakewright.connectors import connections
 from lakewright.connectors.databases.publishing import STATE_TABLE
 from lakewright.connectors.documents import Record, typed_batches
 from lakewright.connectors.mongodb.values import RAW, as_written, plain_documents
 from lakewright.connectors.protocol import Keys, Since, Warn, ignore
 from lakewright.connectors.state import unpack_schema
-from lakewright.core.duck import Deadline
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, Rows
 from lakewright.core.settings import Strict
-from lakewright.core.types import family
-
-if TYPE_CHECKING:
-    from lakewright.connectors.mongodb.load import MongoLoad
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.types import family
 
 Db = Database[Record]
 _BATCH_DOCUMENTS, _OUTLINE_DOCUMENTS = 8192, 20
@@ -43,7 +40,7 @@ class Options(Strict):
     database: str | None = None  # if the URL names none
 
 
-class MongoDb:
+class MongoSource:
     holds_tables = True
     preview_rows = 10_000
     dialect = "duckdb"
@@ -52,20 +49,16 @@ class MongoDb:
         self.options = location.parse_options(Options)
         self.location, self.warn = location, warn
 
-    def destination(self) -> MongoLoad:
-        from lakewright.connectors.mongodb.load import MongoLoad
-
-        return MongoLoad(self)
-
     @contextmanager
     def database(self) -> Iterator[Db]:
+        url = self.location.url
         patience: dict[str, Any] = (
-            {}
-            if "serverselectiontimeoutms" in self.location.url.lower()
-            else {"serverSelectionTimeoutMS": 8000}
+            {} if "serverselectiontimeoutms" in url.lower() else {"serverSelectionTimeoutMS": 8000}
         )
         try:
-            client: pymongo.MongoClient[Record] = pymongo.MongoClient(self.location.url, **patience)
+            client: pymongo.MongoClient[Record] = connections.take(url) or pymongo.MongoClient(
+                url, **patience
+            )
         except (PyMongoError, ValueError):  # its message may quote part of the password
             message = (
                 f"{self.location} is not of the form mongodb://USER:PASSWORD@HOST/DATABASE, "
@@ -73,10 +66,9 @@ class MongoDb:
             )
             raise LakewrightError("connection_failed", message) from None
         try:
-            with client:
-                yield client.get_database(
-                    self.options.database or self._named(client), codec_options=RAW
-                )
+            yield client.get_database(
+                self.options.database or self._named(client), codec_options=RAW
+            )
         except (PyMongoError, bson.errors.BSONError) as error:
             cause = re.split(r", full error| \(configured timeouts|, Timeout:", str(error))[
                 0
@@ -90,6 +82,8 @@ class MongoDb:
             raise LakewrightError(
                 "database_error", f"{self.location}: {cause}. Correct that and run again."
             ) from None
+        finally:
+            connections.give_back(url, "server", client, client.close)
 
     def _named(self, client: pymongo.MongoClient[Record]) -> str:
         try:
@@ -135,11 +129,6 @@ class MongoDb:
     def sample(self, table: str, limit: int) -> Batches:
         with self.database() as db:
             yield from self.documents(db[table], written_schema(db, table), {}, limit)
-
-    def query(self, sql: str, params: Mapping[str, Any], deadline: Deadline) -> Batches:
-        from lakewright.connectors.mongodb.query import run_query
-
-        return run_query(self, sql, params, deadline)
 
     def row_estimate(self, table: str) -> int | None:
         with self.database() as db, suppress(OperationFailure):

@@ -20,8 +20,8 @@ from pyarrow import types as t
 
 from lakewright.connectors.documents import Record, key_text
 from lakewright.connectors.shapes import ObjectIdText, UuidText
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import Inexact, convert, family, native_type, with_native
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.types import Inexact, convert, family, native_type, with_native
 
 _SIMPLE = ("boolean", "text", "bytes")
 
@@ -123,7 +123,7 @@ def to_documents(rows: Rows) -> Iterator[list[Record]]:
     natives = [json.loads(native_type(field, "mongodb") or "null") for field in rows.schema]
     for batch in rows.batches():
         for start in range(0, batch.num_rows, 4096):
-            columns = [_stored(column) for column in batch.slice(start, 4096).columns]
+            columns = [stored(column) for column in batch.slice(start, 4096).columns]
             for position, native in enumerate(natives):
                 if native:
                     columns[position] = [_as_native(value, native) for value in columns[position]]
@@ -146,7 +146,7 @@ def _as_native(value: Any, native: Any) -> Any:
     return value
 
 
-def _stored(column: pa.Array) -> list[Any]:
+def stored(column: pa.Array) -> list[Any]:
     if t.is_date(column.type):
         column = column.cast(pa.timestamp("us"))
     values: list[Any] = column.to_pylist()

@@ -24,7 +24,7 @@ from lakewright.connectors.web.client import Client, HttpOptions, Response, with
 from lakewright.connectors.web.download import Downloads, web_file
 from lakewright.connectors.web.rest import Api
 from lakewright.core.locations import Location, compression_of, format_of, stem_of
-from lakewright.core.rows import Batches
+from lakewright.tables.rows import Batches
 
 _FORMATS = {  # by what the Content-Type holds
     r"ndjson|jsonl|json-?lines": "jsonl",

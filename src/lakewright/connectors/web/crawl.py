@@ -18,8 +18,8 @@ from lakewright.connectors.protocol import Keys, Since, Warn
 from lakewright.connectors.web.client import AGENT, Client, HttpError, origin
 from lakewright.core.errors import LakewrightError, over_limit
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, with_schema
 from lakewright.core.settings import Strict
+from lakewright.tables.rows import Batches, with_schema
 
 _SCHEMA = PAGE.append(pa.field("depth", pa.int64()))
 _MAX_DEPTH, _LONGEST_DELAY = 20, 60

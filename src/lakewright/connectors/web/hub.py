@@ -23,7 +23,7 @@ from lakewright.connectors.web.download import Downloads, web_file
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location, format_of
 from lakewright.core.names import unused
-from lakewright.core.rows import Batches
+from lakewright.tables.rows import Batches
 
 Splits = dict[tuple[str, str], list[str]]  # (config, split) -> the addresses of its files
 _DATA = ("parquet", "csv", "tsv", "jsonl", "json")

@@ -25,8 +25,8 @@ from lakewright.connectors.web.client import Client, HttpError, Response, with_p
 from lakewright.connectors.web.paging import Page, params_for
 from lakewright.core.errors import LakewrightError, over_limit
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches
 from lakewright.core.settings import Strict
+from lakewright.tables.rows import Batches
 
 Kind = Literal["none", "link", "next_url", "cursor", "last_id", "page", "offset"]
 _PREVIEW_PAGES = 3

@@ -19,7 +19,7 @@ from lakewright.connectors.files.compression import require_sane_size
 from lakewright.connectors.files.grid import Code, Duration, Row
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.values import as_text
+from lakewright.tables.values import as_text
 
 XLSX = ("xlsx", "xlsm")
 

@@ -13,6 +13,7 @@ from openpyxl.utils import range_boundaries
 from pydantic import Field
 
 from lakewright.connectors import choose
+from lakewright.connectors.conflicts import still_to_publish
 from lakewright.connectors.csv_text import from_text
 from lakewright.connectors.files.cell_table import CellOptions
 from lakewright.connectors.files.grid import read_grid
@@ -20,15 +21,15 @@ from lakewright.connectors.files.manifest import Entry, Sidecar, edited
 from lakewright.connectors.files.source_file import file_fingerprint
 from lakewright.connectors.files.table_file import LOSSES
 from lakewright.connectors.protocol import Change, Existing, Keys, Since, Warn
-from lakewright.connectors.state import TableState, pack_schema, still_to_publish, unpack_schema
+from lakewright.connectors.state import TableState, pack_schema, unpack_schema
 from lakewright.connectors.workbooks.cells import read_sheet, readable, sheet_names
 from lakewright.connectors.workbooks.package import has_formulas, sheet_digests, write_workbook
-from lakewright.core.digests import measures
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.totals import verify
-from lakewright.core.types import convert, family
+from lakewright.tables.digests import measures
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.totals import verify
+from lakewright.tables.types import convert, family
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 _UNFIT = {  # the families in which each can occur, and how it looks as text

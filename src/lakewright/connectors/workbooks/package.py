@@ -23,8 +23,8 @@ from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
 
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Rows
-from lakewright.core.types import convert, family
+from lakewright.tables.rows import Rows
+from lakewright.tables.types import convert, family
 
 _BOOK, _LINKS, _STYLES = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/styles.xml"
 _TYPES, _CHAIN = "[Content_Types].xml", "xl/calcChain.xml"

@@ -11,8 +11,8 @@ import lakewright
 from lakewright.catalog.catalog import TableProfile
 from lakewright.catalog.folders import files_in
 from lakewright.core import secrets
-from lakewright.core.values import as_text, counted
 from lakewright.engine.record import Record
+from lakewright.tables.values import as_text
 from lakewright.web import results, state, text
 from lakewright.web.launch import started
 from lakewright.web.work import Work
@@ -96,7 +96,7 @@ def _peek(source: str, table: str | None) -> Record:
 
 def _profile(profile: TableProfile) -> None:
     columns = profile.columns
-    text.strong(f"{profile.name}: {'the first ' * profile.is_sample}{counted(profile.row_count)}")
+    text.strong(f"{profile.name}: {profile.extent}")
     results.grid(
         column=[c.name for c in columns],
         type=[c.type for c in columns],

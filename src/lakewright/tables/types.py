@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as t
 
-from lakewright.core.values import as_text, iso_text, to_python
+from lakewright.tables.values import as_text, iso_text, to_python
 
 MAX_DIGITS = 38
 # Field metadata: the source's own type for values that travel as text, such as "postgres:uuid".

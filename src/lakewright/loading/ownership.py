@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from lakewright.connectors import open_destination, target_table
+from lakewright.connectors.conflicts import conflict
 from lakewright.connectors.protocol import Destination, KnowsIfEmpty, Mode
-from lakewright.connectors.state import Cursor, TableState, conflict
+from lakewright.connectors.state import Cursor, TableState
+from lakewright.context import Context, Place
 from lakewright.core.errors import LakewrightError
-from lakewright.operators.step import Context, Place
+from lakewright.loading.cursor_ties import folded
 
 _GUESTS_REMEMBERED = 20
 
@@ -27,7 +29,11 @@ def known_state(destination: Destination, table: str, context: Context) -> Table
     return state
 
 
-def saved_cursor(place: Place, context: Context) -> Cursor | None:
+def saved_cursor(context: Context) -> Cursor | None:
+    """That of the extract whose context this is."""
+    if context.afresh or not context.keeper:
+        return None
+    place = context.keeper.place
     location = context.locate(place)
     state = known_state(open_destination(location), target_table(location, place.table), context)
     if not state or _is_namesake(state, context):
@@ -79,7 +85,8 @@ class Claim:
                 f"holds rows that the plan '{min(others)}' added, which would be lost"
             )
 
-    def next_state(self) -> TableState:
+    def next_state(self, given: str, usual_mode: Mode) -> TableState:
+        """``given`` names the load's input, and ``usual_mode`` is its mode outside a full refresh."""
         context, name = self.context, self.context.plan_name
         state = self.state or TableState(owner=None, created=not self.existed)
         is_whole = self.mode == "replace"
@@ -88,7 +95,9 @@ class Claim:
             if cursors.get(f"{name}/{step}") != move.before:
                 raise conflict(str(self.place))
             if move.after:
-                cursors[f"{name}/{step}"] = move.after
+                # Rows that were changed on the way cannot give an append their digests back.
+                may_fold = usual_mode == "merge" or step == given
+                cursors[f"{name}/{step}"] = folded(move.after) if may_fold else move.after
         owner = state.owner if self.existed and self.mode == "append" else name
         guests, origins = ([], {}) if is_whole else (state.guests, dict(state.origins))
         if _is_namesake(state, context):

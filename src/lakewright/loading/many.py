@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from lakewright.connectors import pick_table
 from lakewright.connectors.protocol import Selective, Source
+from lakewright.context import Context, Readers
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Location
-from lakewright.core.rows import Rows
-from lakewright.operators.step import Context
+from lakewright.tables.rows import Rows
 
 
 def is_pattern(table: str | None) -> bool:
@@ -77,6 +77,7 @@ def for_table(name: str, context: Context) -> Iterator[Context]:
             folder=folder,
             warn=lambda code, message: context.warn(code, _about(name, message)),
             output_needed=name in context.needed,
+            readers={"": context.readers.get(name, Readers())},
             afresh=[""] * bool({"", name} & set(context.afresh)),
             given=(),
             cursors={},

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from lakewright.core import names
 from lakewright.core.errors import LakewrightError
 from lakewright.core.late import Late
-from lakewright.core.rows import BATCH_ROWS, Batches, Rows, with_schema
+from lakewright.tables.rows import BATCH_ROWS, Batches, Rows, with_schema
 
 if TYPE_CHECKING:
     import duckdb

@@ -13,9 +13,9 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.connectors.files.text_dates import MONTH_NAME, Moments
-from lakewright.connectors.files.text_numbers import Amounts, Numbers
-from lakewright.connectors.files.text_reading import Reading, all_match, any_match
+from lakewright.connectors.text.dates import MONTH_NAME, Moments
+from lakewright.connectors.text.numbers import Amounts, Numbers
+from lakewright.connectors.text.reading import Reading, all_match, any_match
 from lakewright.core.errors import LakewrightError
 
 DateOrder = Literal["dmy", "mdy"]

@@ -10,8 +10,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.connectors.files.text_reading import LastCast, Reading, all_match, any_match
-from lakewright.core.types import MAX_DIGITS
+from lakewright.connectors.text.reading import LastCast, Reading, all_match, any_match
+from lakewright.tables.types import MAX_DIGITS
 
 _SYMBOL = r"%|[A-Z]{0,2}\$|[€£¥₹₽₩₺₪]|kr\.?|zł|Kč|USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN"
 _LONGEST_EXACT_FRACTION = 9  # more places than this were printed from floating point

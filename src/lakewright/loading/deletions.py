@@ -6,20 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from lakewright.connectors.protocol import Computes
-from lakewright.core import duck
+from lakewright.context import Context
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import quote
-from lakewright.core.reshape import common_type, reshaped
-from lakewright.core.rows import Batches, Rows, columns_of
-from lakewright.operators.step import Context
-
-if TYPE_CHECKING:
-    from lakewright.operators.staging import Staging
+from lakewright.loading.held import HeldTable
+from lakewright.tables import duck
+from lakewright.tables.reshape import common_type, reshaped
+from lakewright.tables.rows import Batches, Rows, columns_of
 
 DEFAULT_MARK = "_deleted"
 _OLD, _NEW, _PRESENT = "_lakewright_old", "_lakewright_new", "_lakewright_present"
@@ -42,9 +39,9 @@ def unmarked(rows: Rows, column: str, context: Context) -> Rows:
 class Marks:
     present: Rows  # the source's keys
 
-    def corrected(self, new: Rows, key: Sequence[str], staging: Staging) -> Rows:
+    def corrected(self, new: Rows, key: Sequence[str], held: HeldTable) -> Rows:
         """``new``, whose last column is the mark, and the older rows whose mark is no longer true."""
-        context, destination, before = staging.context, staging.destination, staging.existing.schema
+        context, destination, before = held.context, held.destination, held.existing.schema
         *_, mark = new.schema.names
         new_keys = context.keep(columns_of(new.batches(), key), "new_keys")
         kinds = [
@@ -72,12 +69,13 @@ class Marks:
             before.field(field.name).type == field.type for field in alike
         ):
             schema = pa.schema([*map(before.field, kept), new.schema.field(mark)])
-            sql = f"with {_OLD} as ({destination.relation(staging.table)[0]}) {sql}"
+            sql = f"with {_OLD} as ({destination.relation(held.name)[0]}) {sql}"
             found = destination.compute(sql, schema, tables, context.deadline)
         else:
             typed = pa.schema(alike.field(f.name) if f.name in key else f for f in before)
-            old = context.keep(reshaped(staging.history, before.names, typed), "old")
+            old = context.keep(reshaped(held.history, before.names, typed), "old")
             found = duck.query(sql, tables | {_OLD: old}, context.deadline)
         stale = context.keep(found, "stale")
+        (context.folder / "old.arrow").unlink(missing_ok=True)
         both = chain(new.batches(), reshaped(stale, [*kept, mark], new.schema))
         return context.keep(both, "marked")

@@ -20,11 +20,11 @@ import pyarrow.compute as pc
 from lakewright.connectors.protocol import Since
 from lakewright.connectors.state import Cursor
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import Inexact, convert, family, wider
-from lakewright.operators import cursor_window
-from lakewright.operators.cursor_window import Position, Window
-from lakewright.operators.step import find_columns
+from lakewright.loading import cursor_window
+from lakewright.loading.cursor_window import Position, Window
+from lakewright.tables.columns import find_columns
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.types import Inexact, convert, family, wider
 
 _TYPES = {
     "text": pa.string(),
@@ -65,6 +65,11 @@ def beyond(batches: Batches, saved: Cursor, is_wanted: bool) -> Batches:
     for batch in batches:
         is_past = _compare("greater", batch[saved.column], value)
         yield batch.filter((is_past if is_wanted else pc.invert(is_past)).fill_null(True))
+
+
+def at_value(batch: pa.RecordBatch, saved: Cursor) -> pa.RecordBatch:
+    """The rows that have the saved value."""
+    return batch.filter(_compare("equal", batch[saved.column], _scalar(saved.value, saved.type)))
 
 
 def changed(what: str) -> LakewrightError:

@@ -13,8 +13,8 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
 from lakewright.core.names import literal, quote
-from lakewright.core.portable import view_name
-from lakewright.core.portable.values import (
+from lakewright.sql.portable import view_name
+from lakewright.sql.portable.values import (
     ORDERED,
     RULES,
     TOTALS,
@@ -25,7 +25,7 @@ from lakewright.core.portable.values import (
     only,
     require,
 )
-from lakewright.core.readonly import bound, parse_query
+from lakewright.sql.readonly import bound, parse_query
 
 Columns = list[tuple[str, str]]  # name, kind
 _NAME_BYTES = 63

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,17 +11,17 @@ import pyarrow.compute as pc
 from lakewright.connectors.protocol import (
     ANY_NUMBER,
     Choosy,
-    Design,
     Designed,
-    Destination,
-    Existing,
     Mode,
 )
-from lakewright.connectors.state import TableState, conflict
-from lakewright.core import duck
+from lakewright.connectors.state import TableState
+from lakewright.context import Readers
 from lakewright.core.credentials import is_credential_column
 from lakewright.core.errors import LakewrightError
-from lakewright.core.reshape import (
+from lakewright.loading.deletions import Marks
+from lakewright.loading.future import FutureTable
+from lakewright.loading.held import HeldTable
+from lakewright.tables.reshape import (
     common_type,
     first_misfit,
     has_values,
@@ -31,82 +29,64 @@ from lakewright.core.reshape import (
     misfit,
     reshaped,
 )
-from lakewright.core.rows import Batches, Rows, columns_of
-from lakewright.core.types import becomes_text, family, type_name, with_native
-from lakewright.operators.deletions import Marks
-from lakewright.operators.step import Context, Place
+from lakewright.tables.rows import Rows, columns_of
+from lakewright.tables.types import becomes_text, family, type_name, with_native
 
 
 @dataclass(frozen=True)
 class Outcome:
     staged: Rows  # what the destination will be sent
-    whole: Rows  # the table afterwards; only the staged rows, if nothing is going to read it
+    output: Rows  # the table afterwards, or as much of it as later steps need
     mode: Mode = "replace"
     key: Sequence[str] = ()
     kept: Sequence[str] = ()  # columns that a replace keeps, though its rows lack them
     unfilled: Sequence[str] = ()  # text columns that have had no value yet
+    is_whole: bool = True  # whether the output is all of the table
 
 
 @dataclass
 class Staging:
-    destination: Destination
-    table: str
-    place: Place
+    held: HeldTable
     state: TableState | None
-    context: Context
     may_become_text: bool = False
 
-    @cached_property
-    def design(self) -> Design:
-        destination = self.destination
-        return destination.design(self.table) if isinstance(destination, Designed) else Design()
-
-    @cached_property
-    def existing(self) -> Existing:
-        if found := self.destination.inspect(self.table):
-            return found
-        raise conflict(str(self.place))
-
-    @cached_property
-    def history(self) -> Rows:
-        return self.context.keep(self.destination.read(self.table), "history")
+    def __post_init__(self) -> None:
+        self.destination, self.place, self.context = (
+            self.held.destination,
+            self.held.place,
+            self.held.context,
+        )
 
     @property
     def is_ours(self) -> bool:
         """Whether column types may be changed. A person's own choice of them is kept."""
         return not self.destination.in_place or bool(self.state and self.state.created)
 
-    def has_rows(self) -> bool:
-        try:
-            return any(batch.num_rows for batch in self.destination.read(self.table))
-        except LakewrightError:  # whatever it holds, it is not nothing
-            return True
-
     def holds_only_earlier(self, rows: Rows, column: str) -> bool:
         """Whether all the table's rows come before these, by a column that both have."""
-        ends = []
-        for table, end in ((self.history, pc.max), (rows, pc.min)):
-            (name,) = match_names([column], table.schema.names)
-            if name not in table.schema.names:
-                return False
-            ends.append(end(pa.array([end(batch[name]) for batch in table.batches()])))
-        last, first = ends
+        (theirs,), (ours,) = (
+            match_names([column], t.schema.names) for t in (self.held.glimpse, rows)
+        )
+        if theirs not in self.held.glimpse.schema.names or ours not in rows.schema.names:
+            return False
+        last = pc.max(pa.array([pc.max(b[theirs]) for b in self.held.some([theirs]).batches()]))
+        first = pc.min(pa.array([pc.min(batch[ours]) for batch in rows.batches()]))
         return (
             family(last.type) == family(first.type)
             and last.is_valid
             and last.as_py() < first.as_py()
         )
 
-    def replacing(self, rows: Rows, existed: bool) -> Outcome:
+    def replacing(self, rows: Rows, existed: bool, key: Sequence[str]) -> Outcome:
         """A column keeps its type while that holds the new values, so that views on it survive.
         In a person's own table it always does."""
         before, kept = pa.schema([]), []
         names = self._names(rows)
         is_theirs = existed and not self.is_ours and isinstance(self.destination, Designed)
         if existed and self.destination.in_place:
-            rows, before = self._without_generated(rows), self.existing.schema
+            rows, before = self._without_generated(rows), self.held.existing.schema
             names = match_names(self._names(rows), before.names) if is_theirs else self._names(rows)
-            ruled = before.names if is_theirs and self.design.ruled else self.design.ruled
+            ruled = before.names if is_theirs and self.held.design.ruled else self.held.design.ruled
             kept = [name for name in before.names if name in ruled and name not in names]
             if kept:
                 self._note_absent(kept, len(before))
@@ -122,12 +102,14 @@ class Staging:
                 kind = kind if has_changed or reason else old.type
             fields.append(with_native(pa.field(name, kind), field))
         staged = self._keep(rows, names, pa.schema(fields))
-        return Outcome(staged, staged, kept=kept, unfilled=_unfilled(staged))
+        key = [name for old, name in zip(rows.schema.names, names, strict=True) if old in key]
+        return Outcome(staged, staged, key=key, kept=kept, unfilled=_unfilled(staged))
 
     def adding(
         self, rows: Rows, mode: Mode, key: Sequence[str], marks: Marks | None = None
     ) -> Outcome:
-        rows, before = self._without_generated(rows, key), self.existing.schema
+        rows = self._without_generated(rows, key)
+        before = self._schema_for(rows)
         names = match_names(self._names(rows), before.names)
         types = {field.name: field.type for field in before}
         rewrite = not self.destination.in_place
@@ -158,20 +140,38 @@ class Staging:
         unfilled += [name for name in absent if name in was_unfilled]
         key = [names[rows.schema.names.index(column)] for column in key]
         if marks:
-            new = marks.corrected(new, key, self)
-        whole = new
-        if rewrite or self.context.output_needed:
-            whole = self.context.keep(self._combined(new, pa.schema(types), key), "whole")
-        for scratch in ("history", "old", "new"):
-            (self.context.folder / f"{scratch}.arrow").unlink(missing_ok=True)
-        if not rewrite:
-            return Outcome(new, whole, mode, key, unfilled=unfilled)
-        kept = sorted(self.design.generated)
-        return Outcome(self._without_generated(whole), whole, kept=kept, unfilled=unfilled)
+            new = marks.corrected(new, key, self.held)
+        future = FutureTable(self.held, new, pa.schema(types), key)
+        if rewrite:
+            whole, kept = future.whole(), sorted(self.held.design.generated)
+            return Outcome(
+                self._without_generated(whole), whole, key=key, kept=kept, unfilled=unfilled
+            )
+        if not self.context.output_needed:
+            return Outcome(new, new, mode, key, unfilled=unfilled, is_whole=False)
+        readers = self.context.readers.get("", Readers())
+        is_whole = not (readers.queries or readers.first_rows)
+        return Outcome(
+            new, future.for_readers(readers), mode, key, unfilled=unfilled, is_whole=is_whole
+        )
+
+    def _schema_for(self, rows: Rows) -> pa.Schema:
+        """The table's types. Only if the rows do not fit those of its first rows is all of it looked at."""
+        schema = self.held.glimpse.schema
+        names = match_names(self.destination.column_names(rows.schema.names), schema.names)
+        for field, name in zip(rows.schema, names, strict=True):
+            if name not in schema.names:
+                if not isinstance(self.destination, Designed):  # a later document may have it
+                    return self.held.existing.schema
+            elif not _takes_any(schema.field(name), field) and self._misfit(
+                rows, field.name, schema.field(name).type
+            ):
+                return self.held.existing.schema
+        return schema
 
     def _without_generated(self, rows: Rows, key: Sequence[str] = ()) -> Rows:
         """The database works such a column out, and takes no value for it."""
-        generated = {name.lower() for name in self.design.generated}
+        generated = {name.lower() for name in self.held.design.generated}
         given = [name for name in rows.schema.names if name.lower() not in generated]
         if len(given) == len(rows.schema):
             return rows
@@ -186,7 +186,7 @@ class Staging:
             raise LakewrightError(
                 "type_mismatch", f"The rows share no column with {self.place}. {fix}"
             )
-        if listed := ", ".join(name for name in absent if name not in self.design.generated):
+        if listed := ", ".join(name for name in absent if name not in self.held.design.generated):
             self.context.warn("schema_drift", f"The new rows lack these of {self.place}: {listed}.")
 
     def _require_one_spelling(self, field: pa.Field, column: pa.Field) -> None:
@@ -215,7 +215,7 @@ class Staging:
         """Why the column cannot stay as it is."""
         if self.is_ours and family(column.type) == "text" and family(field.type) != "text":
             could_be_typed = self._held_as(rows, field.name, field.type)[0] != column.type
-            if could_be_typed and not has_values(self.history, column.name):
+            if could_be_typed and not self.held.has_values(column.name):
                 return "it held only NULL"  # and so was text for want of anything better
         return self._misfit(rows, field.name, column.type)
 
@@ -238,43 +238,23 @@ class Staging:
         )
 
     def _widen(self, rows: Rows, field: pa.Field, column: pa.Field, reason: str) -> pa.DataType:
-        loose = column.metadata == ANY_NUMBER and family(field.type) == "number"
-        if not (self.is_ours or loose):
+        if _takes_any(column, field):
+            return self._held_as(rows, field.name, field.type)[0]
+        if not self.is_ours:
             raise self._mismatch(rows, field, column, reason)
-        kind = common_type([(rows, field.name), (self.history, column.name)])
+        kind = common_type([(rows, field.name), (self.held.history, column.name)])
         kind, _ = self._held_as(rows, field.name, kind)
-        rewrites_history = becomes_text(column.type, kind) and has_values(self.history, column.name)
+        rewrites_history = becomes_text(column.type, kind) and has_values(
+            self.held.history, column.name
+        )
         if rewrites_history and not self.may_become_text:
             fix = (
                 "Correct or cast them, or set `on_drift: widen` to turn the whole column into text."
             )
             raise self._mismatch(rows, field, column, reason, fix)
-        if not loose:
-            change = f"from {type_name(column.type)} to {type_name(kind)}"
-            self.context.warn("schema_drift", f"'{column.name}' of {self.place} widens {change}.")
+        change = f"from {type_name(column.type)} to {type_name(kind)}"
+        self.context.warn("schema_drift", f"'{column.name}' of {self.place} widens {change}.")
         return kind
-
-    def _combined(self, new: Rows, schema: pa.Schema, key: Sequence[str]) -> Batches:
-        old = reshaped(self.history, self.history.schema.names, schema)
-        if not key:
-            return chain(old, reshaped(new, new.schema.names, schema))
-        # Columns go by position here, since DuckDB cannot tell all names apart.
-        numbered = [f"c{i}" for i in range(len(schema))]
-        tables = {
-            name: self.context.keep((batch.rename_columns(numbered) for batch in batches), name)
-            for name, batches in [("old", old), ("new", reshaped(new, new.schema.names, schema))]
-        }
-        keys = [numbered[schema.names.index(column)] for column in key]
-        cells = [
-            f"if(n.position is null, o.{c}, n.{c})" if name in new.schema.names else f"o.{c}"
-            for c, name in zip(numbered, schema.names, strict=True)
-        ]
-        sql = f"""select {", ".join(cells)}
-            from (select *, row_number() over () as position from "old") o
-            full join (select *, row_number() over () as position from "new") n
-            on {" and ".join(f"o.{c} = n.{c}" for c in keys)} order by o.position, n.position"""
-        merged = duck.query(sql, tables, self.context.deadline)
-        return (batch.rename_columns(schema.names).cast(schema) for batch in merged)
 
     def _names(self, rows: Rows) -> list[str]:
         names = self.destination.column_names(rows.schema.names)
@@ -294,6 +274,10 @@ class Staging:
         if rows.schema.equals(schema, check_metadata=True):
             return rows
         return self.context.keep(reshaped(rows, names, schema), "fitted")
+
+
+def _takes_any(column: pa.Field, given: pa.Field) -> bool:
+    return bool(column.metadata == ANY_NUMBER and family(given.type) == "number")
 
 
 def _unfilled(rows: Rows) -> list[str]:

@@ -18,10 +18,10 @@ from lakewright.core.errors import LakewrightError, ModelError
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, silent
 from lakewright.core.settings import Settings
+from lakewright.judging import answers
+from lakewright.judging.prompts import render
 from lakewright.models.chat import Chat, find_json, without_thinking
 from lakewright.models.protocol import Message
-from lakewright.operators import answers
-from lakewright.operators.prompts import render
 
 Judged = dict[str, list[Any]]  # a row's text -> its new values
 _RETRY_ROWS = 5  # in one call, on the second try

@@ -61,6 +61,36 @@ def divide(
     return tree, parts
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What some queries need of one table. It may be more than they use, and is never less."""
+
+    columns: list[str]
+    condition: exp.Expr | None  # None for every row
+
+
+def needs(queries: Sequence[exp.Expression], name: str, remote: Remote) -> Needs:
+    def is_meant(table: exp.Table) -> bool:
+        return ".".join(part.name for part in table.parts).lower() == name.lower()
+
+    parts, mentions = [], 0
+    for query in queries:
+        tree = query.copy()
+        mentions += sum(map(is_meant, tree.find_all(exp.Table)))
+        for scope in traverse_scope(tree) if isinstance(tree, exp.Query) else ():
+            for table in filter(is_meant, scope.tables):
+                parts.append(_Reading(cast(exp.Select, scope.expression), table, remote).rows())
+    if not parts or len(parts) != mentions:
+        return Needs(list(remote.columns), None)
+    used = {column.name for part in parts for column in part.find_all(exp.Column)}
+    needs_all = any(part.is_star for part in parts)
+    wheres = [part.args["where"].this for part in parts if part.args.get("where")]
+    return Needs(
+        [column for column in remote.columns if needs_all or column in used],
+        exp.or_(*wheres) if len(wheres) == len(parts) else None,
+    )
+
+
 def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
     if condition is not None:
         inner = condition.unnest()

@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from lakewright.core.errors import LakewrightError, missing_extra, suggest
-from lakewright.core.types import family
-from lakewright.core.values import json_rows
+from lakewright.tables.types import family
+from lakewright.tables.values import json_rows
 
 Spec = dict[str, Any]
 KINDS = ("png", "svg", "html")

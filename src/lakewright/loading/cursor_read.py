@@ -6,28 +6,41 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING
 
-from lakewright.connectors import open_destination, target_table
-from lakewright.connectors.protocol import Counts, Selective, Since, Source, Versioned
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakewright.connectors import glance, open_destination, target_table
+from lakewright.connectors.protocol import (
+    Counts,
+    Existing,
+    Selective,
+    Since,
+    Some,
+    Source,
+    Versioned,
+)
 from lakewright.connectors.state import Cursor
+from lakewright.context import Context, CursorMove, Place
 from lakewright.core import secrets
 from lakewright.core.errors import LakewrightError
 from lakewright.core.names import digest, quote
-from lakewright.core.reshape import match_names
-from lakewright.core.rows import Batches, Rows, columns_of
-from lakewright.operators import incremental
-from lakewright.operators.deletions import keys_beside
-from lakewright.operators.incremental import Night, Reading
-from lakewright.operators.step import Context, CursorMove, find_columns
-
-if TYPE_CHECKING:
-    from lakewright.operators.extract import Extract
+from lakewright.loading import incremental
+from lakewright.loading.cursor_ties import unfolded
+from lakewright.loading.deletions import keys_beside
+from lakewright.loading.incremental import Night, Reading
+from lakewright.loading.ownership import saved_cursor
+from lakewright.tables.columns import find_columns
+from lakewright.tables.reshape import match_names
+from lakewright.tables.rows import Batches, Rows, columns_of
+from lakewright.tables.types import family
 
 
 @dataclass
 class CursorRead:
-    step: Extract
+    place: Place
+    column: str
+    lookback: str | int | None
     source: Source
     table: str
     context: Context
@@ -43,22 +56,22 @@ class CursorRead:
         return keeper.key if keeper and keeper.mark_deleted else []
 
     def rows(self) -> Rows:
-        context, before = self.context, self.context.saved_cursor()
+        context, before = self.context, saved_cursor(self.context)
         facts = {"source": self._source_digest(), "filters": self._filter_digest()}
         saved = before if before and self._still_holds(before, facts) else None
         horizon = None
-        if isinstance(self.source, Versioned) and self._is_merge and self.step.lookback is None:
+        if isinstance(self.source, Versioned) and self._is_merge and self.lookback is None:
             horizon = self.source.horizon(self.table)
         rows, after = self._fresh(saved, horizon)
         if after:
             known = {name: value for name, value in facts.items() if value is not None}
             after = after.model_copy(update={**known, "horizon": horizon})
-        context.cursors[self.step.id] = CursorMove(before=before, after=after)
+        context.cursors[context.step_id] = CursorMove(before=before, after=after)
         return rows
 
     def _fresh(self, saved: Cursor | None, horizon: int | None) -> tuple[Rows, Cursor | None]:
-        context, column = self.context, str(self.step.cursor)
-        since = incremental.start(saved, column, self.step.lookback)
+        context, column = self.context, self.column
+        since = incremental.start(saved, column, self.lookback)
         has_versions = bool(since and saved and saved.type != "text" and saved.horizon and horizon)
         if since and saved and has_versions:
             since = replace(since, horizon=saved.horizon)
@@ -69,8 +82,10 @@ class CursorRead:
         read = self._read(since, passed)
         if not read.schema.names:
             return read, saved
-        reading = Reading(column, self._is_merge, self._key(), self.step.lookback)
-        if since and saved and isinstance(self.source, Counts) and self.step.lookback is None:
+        if saved and saved.tied:
+            saved = self._with_tied_rows(saved, read)
+        reading = Reading(column, self._is_merge, self._key(), self.lookback)
+        if since and saved and isinstance(self.source, Counts) and self.lookback is None:
             reading = replace(reading, unread=self.source.count_unread(self.table, since))
         night = Night(read, saved, reading)
         is_late = night.has_missed_rows and not has_versions
@@ -101,6 +116,26 @@ class CursorRead:
                 batches = chain(passed, batches)
         return self.context.keep(batches, "read")
 
+    def _with_tied_rows(self, saved: Cursor, read: Rows) -> Cursor:
+        """The digests come from the source, if it has only added rows, or else from the destination."""
+        context, load = self.context, self.context.keeper
+        if cursor := unfolded(saved, read.batches()):
+            return cursor
+        if self._is_merge or not load:  # which may be sent them all again
+            return saved.model_copy(update={"tied": None})
+        location = context.locate(load.place)
+        destination, table = open_destination(location), target_table(location, load.place.table)
+        start = incremental.start(saved, self.column, None)
+        held = destination.read(table, _for_destination(start, glance(destination, table)))
+        if cursor := unfolded(saved, held, context.overwrite):
+            return cursor
+        raise LakewrightError(
+            "rows_changed",
+            f"The rows with {saved.column} = {saved.value} have changed both in the source and in "
+            f"{load.place}, so an append cannot tell which are new. Load everything again with "
+            "--full-refresh. To add those that the destination lacks, pass --overwrite once.",
+        )
+
     def _key(self) -> tuple[str, ...]:
         return () if self._is_merge else self.source.keys(self.table).primary
 
@@ -108,7 +143,7 @@ class CursorRead:
         if not self.context.overwrite:
             raise LakewrightError(
                 "rows_behind_cursor",
-                f"The source has rows far behind the cursor '{self.step.cursor}' that may never have "
+                f"The source has rows far behind the cursor '{self.column}' that may never have "
                 "been loaded, and an append cannot tell which. Load everything again with "
                 "--full-refresh, or use mode: merge. To go on without them, pass --overwrite once.",
             )
@@ -119,7 +154,12 @@ class CursorRead:
         if not load or not any(map(len, incremental.beyond(rows.batches(), saved, False))):
             return rows
         location = context.locate(load.place)
-        held = open_destination(location).read(target_table(location, load.place.table))
+        destination, table = open_destination(location), target_table(location, load.place.table)
+        (column,) = find_columns([saved.column], rows, "The source")
+        least = pc.min(pa.array([pc.min(batch[column]) for batch in rows.batches()]))
+        held = destination.read(
+            table, _for_destination(Since(column, least), glance(destination, table))
+        )
         first = next(held)
         wanted = [*load.key, saved.column]
         ours, theirs = (match_names(wanted, t.schema.names) for t in (rows, first))
@@ -141,7 +181,7 @@ class CursorRead:
     def _keep_keys(self, read: Rows, rows: Rows, is_whole: bool) -> None:
         key = find_columns(self._marked_key, read, "The source")
         if isinstance(self.source, Selective) and not is_whole:
-            Rows.write(keys_beside(rows), self.source.read_columns(self.table, key))
+            Rows.write(keys_beside(rows), self.source.read_some(self.table, Some(key)))
         else:
             Rows.write(keys_beside(rows), columns_of(read.batches(), key))
 
@@ -165,7 +205,7 @@ class CursorRead:
 
     def _source_digest(self) -> str:
         """It outlasts a new password or user, and a project's move to another folder."""
-        location = self.context.locate(self.step.reads()[0])
+        location = self.context.locate(self.place)
         if location.is_local:
             where = location.path.name
         elif isinstance(self.source, Counts):
@@ -174,7 +214,9 @@ class CursorRead:
             )
         else:
             where = secrets.without(location.url)
-        chosen = {k: v for k, v in self.step.options.items() if k in ("params", "database", "path")}
+        chosen = {
+            k: v for k, v in self.place.options.items() if k in ("params", "database", "path")
+        }
         return digest(
             json.dumps([where, self.table, secrets.redact_options(chosen)], sort_keys=True), 12
         )
@@ -185,3 +227,14 @@ class CursorRead:
             return None
         values = [self.context.bound(f"select 1 {where}") for where in filters]
         return digest(json.dumps([filters, values], sort_keys=True), 12)
+
+
+def _for_destination(since: Since | None, held: Existing | None) -> Since | None:
+    """In the destination's spelling, if it has such a column that compares alike."""
+    for field in held.schema if since and held else ():
+        assert since
+        if field.name.lower() == since.column.lower() and family(field.type) == family(
+            since.value.type
+        ):
+            return Since(field.name, since.value)
+    return None

@@ -1,4 +1,4 @@
-"""Worked examples for a small model, and finding those whose form is most like a request's."""
+"""Worked examples, and finding those whose form is most like a request's."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from lakewright.catalog.words import mentions, rank, words
 from lakewright.core.yaml import read_yaml
 
 PIPELINES = Path(__file__).with_name("pipelines.yaml")
-QUESTIONS = Path(__file__).with_name("questions.yaml")
 
 
 @dataclass(frozen=True)

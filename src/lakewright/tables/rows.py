@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from lakewright.core.disk import link_or_copy
 from lakewright.core.names import distinct
-from lakewright.core.types import canonical, with_native
+from lakewright.tables.types import canonical, with_native
 
 BATCH_ROWS = 65_536
 

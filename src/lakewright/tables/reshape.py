@@ -9,8 +9,8 @@ from functools import partial, reduce
 import pyarrow as pa
 
 from lakewright.core.errors import LakewrightError
-from lakewright.core.rows import Batches, Rows
-from lakewright.core.types import Inexact, convert, type_name, wider, with_native
+from lakewright.tables.rows import Batches, Rows
+from lakewright.tables.types import Inexact, convert, type_name, wider, with_native
 
 
 def match_names(names: Sequence[str], existing: Sequence[str]) -> list[str]:

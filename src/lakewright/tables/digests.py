@@ -14,9 +14,9 @@ from fractions import Fraction
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.core import duck
-from lakewright.core.totals import DIGEST, Totals, totals
-from lakewright.core.types import Inexact, convert, family
+from lakewright.tables import duck
+from lakewright.tables.totals import DIGEST, Totals, totals
+from lakewright.tables.types import Inexact, convert, family
 
 _EVERY_DIGIT = Context(prec=10_000)
 

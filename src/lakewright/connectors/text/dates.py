@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakewright.connectors.files.text_reading import LastCast, Reading, all_match
+from lakewright.connectors.text.reading import LastCast, Reading, all_match
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH_NAME = (

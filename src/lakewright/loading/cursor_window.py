@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from lakewright.connectors.state import DIGEST_LENGTH, Cursor, pack_window, unpack_window
 from lakewright.core.names import digest
-from lakewright.core.types import convert
+from lakewright.tables.types import convert
 
 REMEMBERED_ROWS = 1000
 Position = Decimal | str  # a cursor's value. ISO 8601 text sorts as its times do

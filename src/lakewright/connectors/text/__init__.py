@@ -1,0 +1,1 @@
+"""Text as typed values: numbers, dates and booleans as people write them."""

@@ -1,0 +1,164 @@
+"""Where each step's rows are after a run: in the step's folder, or only in a database.
+
+A load's table is read from its destination when it is asked for, so that no record holds a copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from lakewright.connectors import first_held, open_destination
+from lakewright.connectors.protocol import Destination, Glances, Size
+from lakewright.connectors.state import latest_run, pack_schema, unpack_schema
+from lakewright.context import Place, Staged
+from lakewright.core import disk
+from lakewright.core.errors import LakewrightError
+from lakewright.core.locations import Location
+from lakewright.engine.job import Job, Report
+from lakewright.engine.resident import Resident
+from lakewright.operators.extract import Extract
+from lakewright.operators.load import Load, staged_file
+from lakewright.tables.duck import Deadline
+from lakewright.tables.reshape import match_names, reshaped
+from lakewright.tables.rows import Batches, Rows, first_rows, output_file, rows_at, step_of
+from lakewright.tables.types import family
+
+KEPT_ROWS = 10_000  # a table that was written whole stays in the record if it is no larger
+
+
+class Copied(BaseModel):
+    """Stands for an extract's rows, which a load has written just as they were."""
+
+    version: int = 1
+    load: str
+    columns: str
+
+
+@dataclass(frozen=True)
+class Outputs:
+    steps_folder: Path
+    locate: Callable[[Place], Location]
+    deadline: Deadline
+    is_published: bool
+
+    def kept(self, reference: str) -> Rows | None:
+        path, staged = self._path(reference), self._staged(reference)
+        is_kept = path.exists() and (not staged or staged.is_output_whole)
+        return Rows.open(path) if is_kept else None
+
+    def fetch(self, reference: str, into: Path, limit: int | None = None) -> Rows:
+        """Rows that are not kept, as their database has them now."""
+        path, staged = self._path(reference), self._staged(reference)
+        if staged and self.is_published:
+            return Rows.write(into, self._read(staged, limit))
+        if Resident.beside(path).exists():
+            table = Resident.open(Resident.beside(path))
+            if self.is_published:
+                table = table.once_published(self.locate)
+            batches = table.read(self.locate, self.deadline)
+            return Rows.write(into, batches if limit is None else first_rows(batches, limit))
+        if _copied_file(path).exists():
+            return self._as_extracted(reference, into, limit)
+        raise no_rows(reference, "it did not run, was not published, or its record was pruned")
+
+    def size(self, reference: str) -> Size | None:
+        """Of a load's table, if its destination can tell without reading it."""
+        if not (staged := self._staged(reference)):
+            return None
+        destination = self._destination(staged)
+        return destination.size(staged.table) if isinstance(destination, Glances) else None
+
+    def drop_copies(self, jobs: Mapping[str, Job]) -> None:
+        """Delete the rows that the destinations now hold."""
+        for name, job in jobs.items():
+            if not isinstance(job.step, Load):
+                continue
+            folder, source = self.steps_folder / name, job.step.inputs[0]
+            report = Report.read(folder)
+            for staged in report.staged:
+                rows = Rows.open(folder / staged_file(staged.output))
+                if staged.mode == "replace" and rows.count <= KEPT_ROWS:
+                    continue
+                is_copy = staged.mode == "replace" and rows.count == staged.row_count
+                if is_copy and isinstance(jobs[step_of(source)].step, Extract):
+                    given, loaded = (
+                        f"{n}.{staged.output}".removesuffix(".") for n in (source, name)
+                    )
+                    self._refer(given, loaded, rows)
+                for file in folder.glob("*.arrow") if not report.members else ():
+                    file.unlink()
+                for path in (rows.path, folder / output_file(staged.output)):
+                    path.unlink(missing_ok=True)
+
+    def _refer(self, extract: str, load: str, written: Rows) -> None:
+        """Put a reference in place of an extract's rows, if its load can give them back."""
+        if not (rows := self.kept(extract)):
+            return
+        ours, theirs = ([family(kind) for kind in table.schema.types] for table in (rows, written))
+        if ours != theirs[: len(ours)] or {"nested", "other"} & set(ours):
+            return
+        disk.write_text(
+            _copied_file(rows.path),
+            Copied(load=load, columns=pack_schema(rows.schema)).model_dump_json(),
+        )
+        rows.path.unlink()
+        for part in self.steps_folder.glob(f"{step_of(extract)}.*/*.arrow"):  # of its partitions
+            part.unlink()
+
+    def _as_extracted(self, reference: str, into: Path, limit: int | None) -> Rows:
+        copied = Copied.model_validate_json(_copied_file(self._path(reference)).read_bytes())
+        staged, schema = self._staged(copied.load), unpack_schema(copied.columns)
+        if not staged or latest_run(self._destination(staged).state(staged.table)) != latest_run(
+            staged.state
+        ):
+            raise no_rows(
+                reference, f"they went to '{copied.load}', whose table has been loaded again"
+            )
+        held = Rows.write(into.with_suffix(".held"), self._read(staged, limit))
+        names = self._destination(staged).column_names(schema.names)
+        own = dict(zip(match_names(names, held.schema.names), schema.names, strict=True))
+        rows = Rows.write(
+            into, reshaped(held, [own.get(name, "") for name in held.schema.names], schema)
+        )
+        held.path.unlink()
+        return rows
+
+    def _read(self, staged: Staged, limit: int | None) -> Batches:
+        destination = self._destination(staged)
+        if not destination.exists(staged.table):
+            raise LakewrightError(
+                "no_result", f"{staged.place} is no longer there. Run the plan again."
+            )
+        return (
+            destination.read(staged.table)
+            if limit is None
+            else first_held(destination, staged.table, limit)
+        )
+
+    def _destination(self, staged: Staged) -> Destination:
+        return open_destination(self.locate(staged.place))
+
+    def _path(self, reference: str) -> Path:
+        return rows_at(self.steps_folder / step_of(reference), reference)
+
+    def _staged(self, reference: str) -> Staged | None:
+        with suppress(FileNotFoundError):
+            report = Report.read(self.steps_folder / step_of(reference))
+            return next(
+                (one for one in report.staged if one.output == reference.partition(".")[2]), None
+            )
+        return None
+
+
+def no_rows(reference: str | None, why: str) -> LakewrightError:
+    what = f"step '{reference}'" if reference else "this command"
+    return LakewrightError("no_result", f"No rows are kept for {what}: {why}.")
+
+
+def _copied_file(rows: Path) -> Path:
+    return rows.with_suffix(".copied")

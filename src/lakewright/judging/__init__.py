@@ -1,0 +1,1 @@
+"""A model's answers as typed columns."""

@@ -1,0 +1,1 @@
+"""Tables as Arrow batches: their files, types, totals and digests."""
