@@ -25,6 +25,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.transfer $(ARGS)
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.scaling
 
 lock: | $(UV)

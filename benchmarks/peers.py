@@ -4,7 +4,7 @@ import os
 import sys
 
 
-def dlt_copy(source, destination):
+def dlt_copy(source, destination, form):
     """Arrow or connectorx in, and the quickest loader that each destination has."""
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
     import dlt
@@ -12,7 +12,14 @@ def dlt_copy(source, destination):
     if source.endswith(".csv"):
         import pyarrow.csv
 
-        rows = iter(pyarrow.csv.open_csv(source, pyarrow.csv.ReadOptions(block_size=16 << 20)))
+        typed = pyarrow.csv.ConvertOptions(
+            column_types={"price": pyarrow.decimal128(12, 2)}, strings_can_be_null=True
+        )
+        rows = iter(
+            pyarrow.csv.open_csv(
+                source, pyarrow.csv.ReadOptions(block_size=16 << 20), convert_options=typed
+            )
+        )
     elif source.startswith("postgresql"):
         from dlt.sources.sql_database import sql_table
 
@@ -25,7 +32,6 @@ def dlt_copy(source, destination):
         target = dlt.destinations.filesystem(os.path.abspath(destination))
     else:
         target = dlt.destinations.postgres(destination.replace("@", ":unused@"))
-    form = os.environ.get("DLT_FORMAT", "parquet")
     pipeline = dlt.pipeline("bench", pipelines_dir="dlt", destination=target, dataset_name="loaded")
     pipeline.run(rows, table_name="t", write_disposition="replace", loader_file_format=form)
 
@@ -48,29 +54,19 @@ def mongo_as_arrow(source):
         yield pa.Table.from_pylist(part)
 
 
-def pandas_copy(source, destination):
-    import pandas as pd
+def duckdb_copy(source, destination):
+    """DuckDB's own reader, which checks nothing afterwards."""
+    import duckdb
 
-    if source.endswith(".csv"):
-        frame = pd.read_csv(source, engine="pyarrow")
-    elif source.startswith("postgresql"):
-        frame = pd.read_sql("select * from t", source)
-    else:
-        frame = pd.DataFrame(documents(source))
-    if destination.endswith(".duckdb"):
-        import duckdb
-
-        with duckdb.connect(destination) as database:
-            database.from_df(frame).create("t")
-    elif destination.endswith(".parquet"):
-        frame.to_parquet(destination)
-    else:
-        import adbc_driver_postgresql.dbapi
-
-        with adbc_driver_postgresql.dbapi.connect(destination) as connection:
-            frame.to_sql("t", connection, index=False)
+    with duckdb.connect(destination) as database:
+        database.execute(
+            f"create table t as from read_csv('{source}', types = {{'price': 'decimal(12,2)'}})"
+        )
 
 
 if __name__ == "__main__":
     tool, *places = sys.argv[1:]
-    (pandas_copy if tool == "pandas" else dlt_copy)(*places)
+    if tool == "duckdb":
+        duckdb_copy(*places)
+    else:
+        dlt_copy(*places, form="csv" if tool == "dlt-csv" else "parquet")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks.transfer import LAKEWRIGHT, measure
+from benchmarks.measuring import LAKEWRIGHT, measure
 from tests.support import servers
 
 ORDERS = """create table orders as select n as id, n % 100000 as customer, (n % 99991 / 100.0)::numeric(12,2) as price,
@@ -52,7 +52,7 @@ def compare(title, database, repeats, **ways):
         for name, (text, *flags) in ways.items():
             Path("plan.yaml").write_text(text)
             seconds[name].append(
-                measure([LAKEWRIGHT, "run", "plan.yaml", "--overwrite", *flags])["wall"]
+                measure([LAKEWRIGHT, "run", "plan.yaml", "--overwrite", *flags]).wall
             )
             results.append(database.execute("select * from result order by 1, 2").fetchall())
     if any(result != results[0] for result in results):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from lakewright.core import secrets
 from lakewright.core.errors import UsageError
@@ -53,6 +52,8 @@ def as_location(source: SourceLike, folder: Path, name: str = "data") -> str:
         raise UsageError(
             "bad_source", f"This {type(source).__name__} is no source: {error}. {fix}"
         ) from None
+    import pyarrow.parquet as pq  # which only a DataFrame needs
+
     path = folder / "inputs" / f"{identifier(name)}.parquet"
     path.parent.mkdir(exist_ok=True)
     pq.write_table(table.replace_schema_metadata(), path)

@@ -236,9 +236,16 @@ def audit(max_rows: o.MaxRows = None, as_json: o.Json = False) -> None:
 def _tune() -> None:
     """Settings for the whole process, which a library may not make but a command can."""
     gc.set_threshold(100_000, 20, 100)  # rows become millions of small objects, none in a cycle
-    os.environ.setdefault(
-        "MIMALLOC_PURGE_DELAY", "500"
-    )  # Arrow reuses a batch's memory for the next
+    # Arrow reuses a batch's memory for the next, and does not clear huge pages that it half fills.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "500")
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+    if sys.argv[1:2] in (["copy"], ["run"], ["peek"]) and "--help" not in sys.argv:
+        from pydantic import BaseModel
+
+        from lakewright.tables.startup import import_arrow_lightly
+
+        import_arrow_lightly()
+        BaseModel.model_config["defer_build"] = True  # most models go unused in one command
     atexit.register(gc.freeze)  # no search for cycles in a process that is ending
 
 

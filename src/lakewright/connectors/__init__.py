@@ -33,6 +33,7 @@ _SYSTEMS |= {
     "dlt",
     "delta",
 }
+_NOT_TABLE_FILES = {*_SYSTEMS, "png", "svg"}
 # Among other files, these are more often documents than tables.
 DOCUMENT_KINDS = ("html", "htm", "txt", "xml", "dat")
 
@@ -42,9 +43,7 @@ def kinds() -> list[str]:
 
 
 def file_kinds() -> list[str]:
-    return [
-        kind for kind in kinds() if kind not in (*_SYSTEMS, "png", "svg")
-    ]  # which hold no table
+    return [kind for kind in kinds() if kind not in _NOT_TABLE_FILES]
 
 
 def connect(location: Location, warn: Warn = ignore) -> Any:

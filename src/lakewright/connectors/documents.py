@@ -16,6 +16,7 @@ from lakewright.connectors.protocol import Warn
 from lakewright.connectors.shapes import MAX_NESTING, Shape, build, by_field
 from lakewright.core.errors import LakewrightError
 from lakewright.tables.rows import Batches, nothing
+from lakewright.tables.spool import Spool
 from lakewright.tables.types import NATIVE
 from lakewright.tables.values import as_text
 
@@ -30,30 +31,28 @@ def typed_batches(
 ) -> Batches:
     """Types come from every record, so the parts, which are text or bytes, wait on disk. Each is
     converted as it comes, and again only if a later one changed a type."""
-    shape, kept = Shape(), []
+    shape, spans = Shape(), []
     try:
-        with tempfile.TemporaryFile() as spool:
+        with tempfile.TemporaryFile() as raw, tempfile.TemporaryFile() as file:
+            spool = Spool(file)
             for part in parts:
                 if records := decode(part):
                     columns = by_field(records)
                     shape.observe_fields(columns)
-                    batch = _batch(records, shape, columns)
-                    sizes = spool.write(marshal.dumps(part)), spool.write(batch.serialize())  # type: ignore[arg-type]
-                    kept.append((batch.schema, *sizes))
+                    spool.write(_batch(records, shape, columns))
+                    spans.append((raw.tell(), raw.write(marshal.dumps(part))))  # type: ignore[arg-type]
             if not shape.fields:
                 warn("empty_source", f"{name} holds no records.")
                 yield from nothing()
                 return
             for path in (p for key, field in shape.fields.items() for p in field.widened(key)):
                 warn("type_widened", f"In {name}, '{path}' fits no one type, and was read as text.")
-            spool.seek(0)
             final = _schema(shape)
-            for schema, raw_size, size in kept:
-                raw, converted = spool.read(raw_size), spool.read(size)
-                if schema.equals(final, check_metadata=True):
-                    yield pa.ipc.read_record_batch(converted, schema).replace_schema_metadata()
-                else:
-                    yield _batch(decode(marshal.loads(raw)), shape, {}).replace_schema_metadata()
+            for batch, (start, size) in zip(spool.batches(), spans, strict=True):
+                if not batch.schema.equals(final, check_metadata=True):
+                    raw.seek(start)
+                    batch = _batch(decode(marshal.loads(raw.read(size))), shape, {})
+                yield batch.replace_schema_metadata()
     except RecursionError:
         message = f"{name} is nested more than {MAX_NESTING} levels deep. Flatten it first."
         raise LakewrightError("over_limit", message) from None

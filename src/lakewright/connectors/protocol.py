@@ -84,6 +84,18 @@ class Sampled(Protocol):
         """The first ``limit`` rows or more, typed by what was read."""
 
 
+class ReadAgain(Exception):
+    """The rows given so far have the wrong types."""
+
+
+@runtime_checkable
+class Hasty(Protocol):
+    """A source whose types only its last row settles, so that ``read`` keeps all rows aside until then."""
+
+    def read_hastily(self, table: str) -> Batches:
+        """In one pass, with the types that its first rows suggest. It may raise ``ReadAgain``."""
+
+
 @runtime_checkable
 class Outlined(Protocol):
     def outline(self) -> dict[str, list[str]]:

@@ -20,7 +20,7 @@ class Result(BaseModel):
     rows: list[list[Any]]
     row_count: int
     truncated: bool
-    is_estimate: bool = Field(False, exclude_if=not_)  # whether the rows were not counted
+    is_estimate: bool = Field(default=False, exclude_if=not_)  # whether the rows were not counted
 
     @property
     def size(self) -> str:

@@ -14,6 +14,8 @@ from lakewright.tables.columns import find_columns, sql_columns
 from lakewright.tables.rows import Rows
 from lakewright.tables.values import json_rows
 
+_FEW_ROWS = 20_000
+
 
 class Check(Step):
     """Stop the run, before anything is published, unless the input meets every expectation.
@@ -81,7 +83,7 @@ def null_values(columns: Sequence[str], name: str, rows: Rows) -> Iterator[str]:
 
 
 def repeated_values(key: Sequence[str], name: str, rows: Rows, context: Context) -> Iterator[str]:
-    if not key:
+    if not key or _is_plainly_unique(find_columns(key, rows, name), rows):
         return
     columns = sql_columns(key, rows, name)
     listed, present = ", ".join(columns), " and ".join(f"{c} is not null" for c in columns)
@@ -92,3 +94,12 @@ def repeated_values(key: Sequence[str], name: str, rows: Rows, context: Context)
     for count, *example in json_rows(pa.Table.from_batches(context.query(sql, {name: rows}))):
         values = ", ".join(f"'{value}'" for value in example)
         yield f"({', '.join(key)}) has {count:,} values that repeat, such as {values}"
+
+
+def _is_plainly_unique(key: Sequence[str], rows: Rows) -> bool:
+    """For a few rows, this is much quicker than starting DuckDB."""
+    kinds = [rows.schema.field(column).type for column in key]
+    if rows.count > _FEW_ROWS or not all(pa.types.is_integer(k) or k == pa.string() for k in kinds):
+        return False
+    batches = (batch.select(key).to_pydict().values() for batch in rows.batches())
+    return len({row for columns in batches for row in zip(*columns, strict=True)}) == rows.count

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Annotated, Any, ClassVar, Self
@@ -22,7 +22,9 @@ from lakewright.connectors import (
 from lakewright.connectors.protocol import (
     Destination,
     Divisible,
+    Hasty,
     Outlined,
+    ReadAgain,
     Selective,
     SharesSnapshot,
     Since,
@@ -148,6 +150,9 @@ class Extract(Step):
             return source.read(table, since)
 
         if not self.cursor:
+            if isinstance(source, Hasty) and not (self.limit or context.division):
+                with suppress(ReadAgain):
+                    return context.keep(source.read_hastily(table))
             return context.keep(batches(None))
         if context.division and not isinstance(source, Selective):
             message = "Files cannot be read both in partitions and by cursor. Remove one of them."

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +16,9 @@ from lakewright.core.names import distinct
 from lakewright.tables.types import canonical, with_native
 
 BATCH_ROWS = 65_536
+_FULL_BYTES = 1 << 20
+_MAPPED_BYTES = 16 << 20
+_TINY_BYTES = 1 << 15  # such a table takes longer to open than to read, and is kept in memory too
 
 # A stream of batches always holds at least one, even if empty, so that it has a schema.
 Batches = Iterator[pa.RecordBatch]
@@ -57,6 +61,20 @@ def columns_of(batches: Batches, names: Sequence[str]) -> Batches:
     return (batch.select(names) for batch in batches)
 
 
+def in_full_batches(batches: Batches) -> Batches:
+    """With small batches put together, since each costs every later reader the same."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.get_total_buffer_size()
+        if size > _FULL_BYTES:
+            yield pa.concat_batches(held) if held[1:] else batch
+            held, size = [], 0
+    if held:
+        yield pa.concat_batches(held)
+
+
 def first_rows(batches: Batches, limit: int) -> Batches:
     for batch in batches:
         yield batch.slice(0, limit)
@@ -72,37 +90,46 @@ class Rows:
     path: Path
     schema: pa.Schema
     count: int
+    held: Sequence[pa.RecordBatch] | None = field(
+        default=None, compare=False, repr=False
+    )  # if tiny
 
     @classmethod
     def write(cls, path: Path, batches: Iterable[pa.RecordBatch]) -> Rows:
-        schema, count = None, 0
+        path.unlink(missing_ok=True)  # whoever has mapped or linked the old file keeps that
+        schema, count, size, held = None, 0, 0, []
         with ExitStack() as stack:
             for batch in batches:
                 if schema is None:
-                    types = [canonical(field.type) for field in batch.schema]
+                    types = list(map(canonical, batch.schema.types))
                     fields = map(pa.field, distinct(batch.schema.names), types)
                     schema = pa.schema(map(with_native, fields, batch.schema))
                     writer = stack.enter_context(pa.ipc.new_file(str(path), schema))
                 columns = [c.cast(t) for c, t in zip(batch.columns, types, strict=True)]
                 if batch.num_rows:
-                    writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+                    writer.write_batch(batch := pa.RecordBatch.from_arrays(columns, schema=schema))
+                    if size <= _TINY_BYTES:
+                        size += batch.get_total_buffer_size()
+                        held.append(batch)
                 count += batch.num_rows
         if schema is None:
             raise ValueError("a stream of batches must hold at least one")
-        return cls(path, schema, count)
+        return cls(path, schema, count, held if size <= _TINY_BYTES else None)
 
     @classmethod
     def open(cls, path: Path) -> Rows:
+        if path.stat().st_size <= _TINY_BYTES:
+            table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+            return cls(path, table.schema, table.num_rows, table.to_batches())
+        count = sum(map(len, _mapped_batches(path)))
         with pa.memory_map(str(path)) as file:
-            reader = pa.ipc.open_file(file)
-            sizes = (reader.get_batch(i).num_rows for i in range(reader.num_record_batches))
-            return cls(path, reader.schema, sum(sizes))
+            return cls(path, pa.ipc.open_file(file).schema, count)
 
     def batches(self) -> Batches:
-        with pa.OSFile(str(self.path)) as file:
-            reader = pa.ipc.open_file(file)
-            stored = (reader.get_batch(i) for i in range(reader.num_record_batches))
-            yield from with_schema(stored, self.schema)
+        if self.held is not None:
+            yield from with_schema(self.held, self.schema)
+            return
+        yield from with_schema(_mapped_batches(self.path), self.schema)
 
     def head(self, limit: int) -> pa.Table:
         return pa.Table.from_batches(first_rows(self.batches(), limit))
@@ -119,4 +146,19 @@ class Rows:
         if path != self.path:
             path.unlink(missing_ok=True)
             link_or_copy(self.path, path)
-        return Rows(path, self.schema, self.count)
+        return Rows(path, self.schema, self.count, self.held)
+
+
+def _mapped_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    """With no copy. What has been read of a map counts as memory in use, so it is made anew."""
+    with path.open("rb") as file:
+        position = 0
+        while True:
+            mapped = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            reader, size = pa.ipc.open_file(mapped), 0
+            while size < _MAPPED_BYTES:
+                if position == reader.num_record_batches:
+                    return
+                batch = reader.get_batch(position)
+                position, size = position + 1, size + batch.nbytes
+                yield batch

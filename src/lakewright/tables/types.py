@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as t
 
+from lakewright.tables.startup import allow_nanoseconds
 from lakewright.tables.values import as_text, iso_text, to_python
 
 MAX_DIGITS = 38
@@ -19,6 +20,8 @@ class Inexact(ValueError):
 
 def canonical(kind: pa.DataType) -> pa.DataType:
     """One spelling for types that differ only in layout. Instants are all in UTC."""
+    if getattr(kind, "unit", "") == "ns":
+        allow_nanoseconds()
     if t.is_dictionary(kind):
         return canonical(kind.value_type)
     if t.is_large_string(kind) or t.is_string_view(kind) or t.is_null(kind):

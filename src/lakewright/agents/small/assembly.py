@@ -103,6 +103,8 @@ class Assembly:
         schema, _, table = output.name.replace(EVERY_TABLE, first.own_name).rpartition(".")
         label = table or (first.own_name if write.tables else stem_of(write.place))
         cursor = self._cursor(first)
+        if self.form.mode == "merge" and cursor in columns_called(self.form.key, first.columns):
+            cursor = None  # a key does not move when its row changes, so every row is read
         names = [self._extract(first, cursor, write), *(entry.id for entry in entries[1:])]
         result = names[0]
         if change:

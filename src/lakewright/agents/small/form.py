@@ -139,7 +139,8 @@ class FormFiller:
         lines: list[Output] = []
         while len(lines) < _MOST_OUTPUTS:
             before, line = self._filled, self._output(lines, self._readable)
-            others = [place for place in self._readable if place != line.into]
+            files = [one.into for one in lines if not self._has_tables(one.into)]
+            others = [place for place in self._readable if place not in (line.into, *files)]
             if Taken(line.into, line.name) in line.taken and others:  # onto itself: a slip
                 self._filled = before
                 line = self._output(lines, others)

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,19 @@ import duckdb
 import pyarrow as pa
 
 from lakewright.connectors import connections
+from lakewright.connectors.conflicts import repeated_key
 from lakewright.connectors.databases.publishing import (
+    INCOMING,
     STATE_TABLE,
+    Session,
     SqlDatabase,
     by_table,
     definitions,
     in_place_changes,
     same_columns,
+    same_key,
     selecting,
+    written,
 )
 from lakewright.connectors.files.source_file import file_fingerprint
 from lakewright.connectors.protocol import Change, Design, ForeignKey, Keys, Size, Some
@@ -33,10 +39,11 @@ from lakewright.tables.totals import Totals, totals
 from lakewright.tables.types import canonical
 
 _WAIT_SECONDS = 30  # one process at a time may write a DuckDB file
+_LEAST_MEMORY, _ROW_GROUP = 100 << 20, 122_880
 _MARK = "[loaded by lakewright]"  # in the table's comment, which is dropped along with it
+_MATCHED = "_lakewright_matched"
 _CATALOG = "_lakewright_file"
 _HERE = f"database_name = '{_CATALOG}'"
-_TABLE = f"{_HERE} and lower(schema_name) = lower(?) and lower(table_name) = lower(?)"
 
 
 class DuckDb(SqlDatabase):
@@ -49,15 +56,13 @@ class DuckDb(SqlDatabase):
         if write:
             connections.close_idle(path)
         try:
-            connection, owner = connections.take(path) or _open(path, write)
+            session, owner = connections.take(path) or _open(path, write)
             with ExitStack() as stack:
                 stack.enter_context(owner)
-                connection.execute("begin")
-                yield _Session(connection)
-                if not write:
-                    connection.execute("rollback")
+                yield session
+                if not write:  # nobody can write the file meanwhile, so the session stays true
                     stack.pop_all()
-                    connections.give_back(path, "file", (connection, owner), owner.close)
+                    connections.give_back(path, "file", (session, owner), owner.close)
         except duckdb.Error as error:
             fix = "Close the program that has it open." if _busy(error) else "Nothing was changed."
             cause = str(error).split("\n")[0].rstrip(".")
@@ -106,11 +111,8 @@ class DuckDb(SqlDatabase):
 
     def keys(self, table: str) -> Keys:
         with self.session() as session:
-            found = session.execute(
-                "select constraint_type, constraint_column_names, schema_name, referenced_table, "
-                f"referenced_column_names from duckdb_constraints() where {_TABLE}",
-                _split(table),
-            )
+            facts = "constraint_type, constraint_column_names, schema_name, referenced_table"
+            found = session.listed(table, f"{facts}, referenced_column_names", "duckdb_constraints")
         primary = next((tuple(row[1]) for row in found if row[0] == "PRIMARY KEY"), ())
         foreign = tuple(
             ForeignKey(tuple(columns), _spelling(schema, parent), tuple(references))
@@ -130,10 +132,74 @@ class DuckDb(SqlDatabase):
             return pa.timestamp("us", "UTC")
         return pa.string() if pa.types.is_decimal256(kind) or pa.types.is_duration(kind) else kind
 
+    def upsert(self, session: Session, change: Change) -> tuple[int, str]:
+        """An update makes DuckDB rewrite each row group that it touches. So in a large table with
+        nothing attached to its rows, the old ones are deleted and the new ones put at the end."""
+        assert isinstance(session, _Session)
+        table, name, match = change.table, session.name(change.table), same_key(change)
+        names = session.schema(table).names
+        is_bare = session.is_plain(table) and not session.is_indexed(table)
+        if (
+            not is_bare
+            or set(names) != set(change.rows.schema.names)
+            or "rowid" in map(str.lower, names)
+        ):
+            return super().upsert(session, change)
+        ((last,),) = session.execute(f"select coalesce(max(rowid), 0) from {name}")
+        if last < _ROW_GROUP:
+            return super().upsert(session, change)
+        pairs = f"select t.rowid as old, s.rowid as new from {name} t join {INCOMING} s on {match}"
+        session.execute(f"create temp table {_MATCHED} as {pairs}")
+        ((known,),) = session.execute(f"select count(distinct new) from {_MATCHED}")
+        if (
+            session.change(f"delete from {name} where rowid in (select old from {_MATCHED})")
+            > known
+        ):
+            raise repeated_key(change, self.target(change))
+        session.execute(f"drop table {_MATCHED}")
+        added = session.change(self.insertion(session, change)) - known
+        return added, f"{written(session, change)} where t.rowid > {last}"
+
+    def fill(self, session: Session, change: Change) -> int | None:
+        """DuckDB keeps all that it writes in memory for as long as it may, so a bulk load is given
+        only what it needs. An index and an update's old values cannot be put aside, and set no bound."""
+        assert isinstance(session, _Session)
+        size = change.rows.path.stat().st_size
+        if size < _LEAST_MEMORY or change.mode == "merge" or session.is_indexed(change.table):
+            return super().fill(session, change)
+        ((threads,),) = session.execute("select current_setting('threads')")
+        widest = max(batch.nbytes / len(batch) for batch in change.rows.batches())
+        each = 3 * min(widest * _ROW_GROUP, size) + 1e6 * len(change.rows.schema)
+        session.execute(f"set memory_limit = '{int(_LEAST_MEMORY + threads * each)} bytes'")
+        row_count = super().fill(session, change)
+        session.execute("reset memory_limit")
+        return row_count
+
 
 class _Session:
     def __init__(self, connection: duck.Duck) -> None:
         self.connection = connection
+        self._new_states: dict[str, str] = {}
+        self._listings: dict[str, dict[str, list[tuple[Any, ...]]]] = {}
+
+    def listed(self, table: str, columns: str, function: str) -> list[tuple[Any, ...]]:
+        """A table's rows in a catalog function, as they were when it was first asked for. Each call
+        of one goes through every table, so it is made just once."""
+        query = f"select schema_name, table_name, {columns} from {function}() where {_HERE}"
+        if query not in self._listings:
+            listing = self._listings[query] = {}
+            for schema, name, *row in self.execute(query):
+                listing.setdefault(_id(f"{schema}.{name}"), []).append(tuple(row))
+        return self._listings[query].get(_id(table), [])
+
+    @cached_property
+    def _comments(self) -> dict[str, str]:
+        """Of every table and view. It follows this session's changes."""
+        found = self.execute(
+            f"select schema_name, table_name, comment from duckdb_tables() where {_HERE} union all "
+            f"select schema_name, view_name, '' from duckdb_views() where {_HERE}"
+        )
+        return {_id(f"{schema}.{name}"): comment or "" for schema, name, comment in found}
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, list(params)).fetchall()
@@ -145,7 +211,7 @@ class _Session:
         return ".".join(map(quote, _split(table)))
 
     def exists(self, table: str) -> bool:
-        return bool(self.execute(f"select 1 from duckdb_columns() where {_TABLE}", _split(table)))
+        return _id(table) in self._comments
 
     def schema(self, table: str, limit: int | None = None) -> pa.Schema:
         (nothing,) = duck.stream(self.connection, f"select * from {self.name(table)} limit 0")
@@ -161,19 +227,13 @@ class _Session:
     def create(self, table: str, definitions: str) -> None:
         self.execute(f"create schema if not exists {quote(_split(table)[0])}")
         self.execute(f"create table {self.name(table)} ({definitions})")
+        self._comments[_id(table)] = ""
 
     def design(self, table: str) -> Design:
-        columns = self.execute(
-            f"select column_name, column_default, is_generated from duckdb_columns() where {_TABLE}",
-            _split(table),
-        )
-        constrained = self.execute(
-            f"select unnest(constraint_column_names) from duckdb_constraints() where {_TABLE}",
-            _split(table),
-        )
-        ruled = {name for name, default, _ in columns if default} | {
-            name for (name,) in constrained
-        }
+        columns = self._columns(table)
+        constraints = self.listed(table, "constraint_column_names", "duckdb_constraints")
+        ruled = {name for name, default, _ in columns if default}
+        ruled |= {name for (names,) in constraints for name in names}
         generated = (name for name, _, is_generated in columns if is_generated)
         return Design(frozenset(ruled), frozenset(generated))
 
@@ -181,8 +241,7 @@ class _Session:
         """Whoever can open the file may do anything."""
 
     def advance_sequences(self, table: str, columns: Sequence[str]) -> None:
-        query = f"select column_name, column_default from duckdb_columns() where {_TABLE}"
-        for column, default in self.execute(query, _split(table)):
+        for column, default, _ in self._columns(table):
             counter = re.fullmatch(r"nextval\(('(?:[^']|'')+')\)", default or "")
             if counter and column in columns:
                 ((greatest,),) = self.execute(
@@ -197,19 +256,23 @@ class _Session:
                 self.execute(f"alter table {self.name(table)} {clause}")
             self.execute(f"delete from {self.name(table)}")
             return
-        indexes = self.execute(f"select sql from duckdb_indexes() where {_TABLE}", _split(table))
-        comment = self._comment(table)
+        indexes = self.listed(table, "sql", "duckdb_indexes")
+        comment = self._comments[_id(table)]
         self.execute(f"drop table {self.name(table)}")
         self.create(table, definitions(self, rows))
-        self.execute(f"comment on table {self.name(table)} is {literal(comment)}")
+        self._set_comment(table, comment)
         for (statement,) in indexes:
             self.execute(statement)
 
     def index(self, change: Change) -> None:
         """DuckDB's joins use no index, and one would keep a column from being altered."""
 
+    def is_indexed(self, table: str) -> bool:
+        """Or may be, for a constraint."""
+        return bool(self.design(table).ruled or self.listed(table, "sql", "duckdb_indexes"))
+
     def is_plain(self, table: str) -> bool:
-        return not self.execute(f"select 1 from duckdb_triggers() where {_TABLE}", _split(table))
+        return not self.listed(table, "1", "duckdb_triggers")
 
     def may_stage(self) -> bool:
         return True
@@ -227,35 +290,46 @@ class _Session:
         return (batch.cast(schema) for batch in duck.stream(self.connection, query))
 
     def stored_state(self, table: str) -> str | None:
-        if _MARK not in self._comment(table) or not self.exists(STATE_TABLE):
-            return None
-        found = self.execute(f"select state from main.{STATE_TABLE} where name = ?", [_id(table)])
-        return found[0][0] if found else None
+        return self._states.get(_id(table)) if _MARK in self._comments[_id(table)] else None
+
+    @cached_property
+    def _states(self) -> dict[str, str]:
+        return dict(self.execute(f"from main.{STATE_TABLE}")) if self.exists(STATE_TABLE) else {}
 
     def store_state(self, change: Change) -> None:
-        table, state = change.table, change.state.model_dump_json()
-        self.execute(f"create table if not exists main.{STATE_TABLE} (name text, state text)")
-        self.execute(f"delete from main.{STATE_TABLE} where name = ?", [_id(table)])
-        self.execute(f"insert into main.{STATE_TABLE} values (?, ?)", [_id(table), state])
-        if _MARK not in (comment := self._comment(table)):
-            marked = f"{comment} {_MARK}".strip()
-            self.execute(f"comment on table {self.name(table)} is {literal(marked)}")
+        self._new_states[_id(change.table)] = change.state.model_dump_json()
+        if _MARK not in (comment := self._comments[_id(change.table)]):
+            self._set_comment(change.table, f"{comment} {_MARK}".strip())
 
     def finish(self) -> Callable[[], None]:
+        if self._new_states:
+            states = pa.table({"name": [*self._new_states], "state": [*self._new_states.values()]})
+            self.connection.register("_lakewright_states", states)
+            self.execute(f"create table if not exists main.{STATE_TABLE} (name text, state text)")
+            self.execute(
+                f"delete from main.{STATE_TABLE} where name in (select name from _lakewright_states)"
+            )
+            self.execute(f"insert into main.{STATE_TABLE} from _lakewright_states")
+
         def commit() -> None:
             self.execute("commit")
 
         return commit
 
-    def _comment(self, table: str) -> str:
-        found = self.execute(f"select comment from duckdb_tables() where {_TABLE}", _split(table))
-        return (found[0][0] if found else None) or ""
+    def _columns(self, table: str) -> list[tuple[Any, ...]]:
+        return self.listed(table, "column_name, column_default, is_generated", "duckdb_columns")
+
+    def _set_comment(self, table: str, comment: str) -> None:
+        self.execute(f"comment on table {self.name(table)} is {literal(comment)}")
+        self._comments[_id(table)] = comment
 
 
-def _open(path: Path, write: bool) -> tuple[duck.Duck, ExitStack]:
-    """A connection, and what closes it."""
-    owner = ExitStack()
-    return owner.enter_context(duck.confined(lambda c: _attach(c, path, write))), owner
+def _open(path: Path, write: bool) -> tuple[_Session, ExitStack]:
+    """A session, and what closes it."""
+    with ExitStack() as owner:
+        connection = owner.enter_context(duck.confined(lambda c: _attach(c, path, write)))
+        connection.execute("begin")
+        return _Session(connection), owner.pop_all()
 
 
 def _attach(connection: duck.Duck, path: Path, write: bool) -> None:
@@ -272,6 +346,8 @@ def _attach(connection: duck.Duck, path: Path, write: bool) -> None:
                 raise
             time.sleep(0.2)
     connection.execute(f"use {_CATALOG}")
+    if write:
+        connection.execute("set allowed_configs = ['memory_limit']")
 
 
 def _create(connection: duck.Duck, path: Path) -> None:

@@ -354,9 +354,9 @@ class Postgres(SqlDatabase):
         return super().comparable(schema) | numbers
 
     def upsert(self, session: Session, change: Change) -> tuple[int, str]:
-        session.execute(
-            f"analyze {INCOMING} ({', '.join(map(quote, change.key))})"
-        )  # to use the index
+        """With the default costs, the planner would scan a table of some size for a few keys."""
+        session.execute(f"analyze {INCOMING} ({', '.join(map(quote, change.key))})")
+        session.execute("set local random_page_cost = 1.1")
         return super().upsert(session, change)
 
     def column_names(self, columns: Sequence[str]) -> list[str]:

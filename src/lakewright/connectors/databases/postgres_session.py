@@ -39,6 +39,7 @@ _INDEXED_BYTES = 2000  # a B-tree refuses a key that is not much longer
 class PostgresSession:
     def __init__(self, connection: values.Connection) -> None:
         self.connection = connection
+        self._state_tables: dict[str, str] = {}  # by schema
         self.is_reusable = True  # unless it may keep something past a rollback
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -166,6 +167,7 @@ class PostgresSession:
                 self.execute(f"drop index if exists {whole_name}")
             elif not self._exists(whole_name):
                 self.execute(f"create index {index} on {name} ({columns})")
+                self.execute(f"analyze {name} ({columns})")  # or the planner would not trust it
 
     def is_plain(self, table: str) -> bool:
         query = """select relkind in ('r', 'p') and not relhasrules and not exists (
@@ -207,7 +209,7 @@ class PostgresSession:
 
     def stored_state(self, table: str) -> str | None:
         schema = self._schema_of(table)
-        if not self._exists(f"{schema}.{STATE_TABLE}"):
+        if schema not in self._state_tables and not self._exists(f"{schema}.{STATE_TABLE}"):
             return None
         states = self._states(schema).replace("%", "%%")
         found = self.execute(
@@ -248,7 +250,8 @@ class PostgresSession:
         return str(self.execute(query, [self.name(table)])[0][0])
 
     def _states(self, schema: str) -> str:
-        if name := grants.usable_states(self.execute, schema):
+        if name := self._state_tables.get(schema) or grants.usable_states(self.execute, schema):
+            self._state_tables[schema] = name
             return name
         what = f"SELECT, INSERT, UPDATE ON {schema}.{STATE_TABLE}"
         raise grants.missing_grant(self.execute, what, "keep owners and cursors")

@@ -193,7 +193,7 @@ class SqlDatabase(ABC):
             yield pinned
 
     def exists(self, table: str) -> bool:
-        if self.location.is_local and not self.location.path.exists():
+        if self._is_missing():
             return False
         with self.session() as session:
             return session.exists(table)
@@ -207,15 +207,17 @@ class SqlDatabase(ABC):
             return session.design(table)
 
     def state(self, table: str) -> TableState | None:
-        if self.location.is_local and not self.location.path.exists():
+        if self._is_missing():
             return None
         with self.session() as session:
             return _state(session, table) if session.exists(table) else None
 
     def inspect(self, table: str, limit: int | None = None) -> Existing | None:
-        if not self.exists(table):
+        if self._is_missing():
             return None
         with self.session() as session:
+            if not session.exists(table):
+                return None
             has_rows = bool(session.execute(f"select 1 from {session.name(table)} limit 1"))
             return Existing(session.schema(table, limit), has_rows, _state(session, table))
 
@@ -245,7 +247,7 @@ class SqlDatabase(ABC):
             for change in changes:
                 exists = session.exists(change.table)
                 now = _state(session, change.table) if exists else None
-                if still_to_publish(change, exists, now, self._target(change)):
+                if still_to_publish(change, exists, now, self.target(change)):
                     session.allow(change)
                     pending.append(change)
             indexed = [change for change in pending if change.key and change.state.created]
@@ -255,7 +257,7 @@ class SqlDatabase(ABC):
                 if change in indexed and change not in last:
                     session.index(change)
             for change in pending:
-                row_count = self._fill(session, change)
+                row_count = self.fill(session, change)
                 if change in last:
                     session.index(change)
                 if change.existed:
@@ -291,9 +293,9 @@ class SqlDatabase(ABC):
         into = f"{session.name(change.table)} ({columns}) {self.keeps_given_ids}"
         return f"insert into {into} select {columns} from {INCOMING} as s"
 
-    def _fill(self, session: Session, change: Change) -> int | None:
+    def fill(self, session: Session, change: Change) -> int | None:
         """Write the rows and verify them. Gives the table's new row count, if that is known."""
-        rows, target = change.rows, self._target(change)
+        rows, target = change.rows, self.target(change)
         expected, before = (
             measures(rows.batches(), rows.schema, change.full),
             change.state.row_count,
@@ -325,7 +327,10 @@ class SqlDatabase(ABC):
         verify(expected, found, target)
         return None if before is None else before + added
 
-    def _target(self, change: Change) -> str:
+    def _is_missing(self) -> bool:
+        return self.location.is_local and not self.location.path.exists()
+
+    def target(self, change: Change) -> str:
         return f"table '{change.table}' in {self.location}"
 
 

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from itertools import chain
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 from pydantic import NonNegativeInt
 
 from lakewright.connectors.files.footer import without_totals
-from lakewright.connectors.protocol import Warn
+from lakewright.connectors.protocol import ReadAgain, Warn
 from lakewright.connectors.text.column import DateOrder, TextColumn
 from lakewright.core.errors import LakewrightError, suggest
 from lakewright.core.locations import Expected
 from lakewright.core.names import distinct
 from lakewright.core.settings import Strict
 from lakewright.tables.rows import Batches
+from lakewright.tables.spool import Spool
+
+_TELLING_ROWS = 1000
 
 
 class TypeOptions(Strict):
@@ -59,6 +63,23 @@ class Skipped:
             warn("rows_skipped", f"Skipped in {name}: {', '.join(str(p) for p in parts if p)}.")
 
 
+class _Observed(NamedTuple):
+    cells: pa.RecordBatch
+    converted: dict[int, pa.DataType]  # by position, the columns that have their likeliest type
+
+    @property
+    def is_typed(self) -> bool:
+        columns = enumerate(self.cells.columns)
+        return all(i in self.converted or column.null_count == len(column) for i, column in columns)
+
+
+def _observed(batch: pa.RecordBatch, columns: list[TextColumn]) -> _Observed:
+    early = [column.observe(cells) for column, cells in zip(columns, batch.columns, strict=True)]
+    arrays = [batch.column(i) if done is None else done for i, done in enumerate(early)]
+    converted = {i: done.type for i, done in enumerate(early) if done is not None}
+    return _Observed(pa.record_batch(arrays, [column.name for column in columns]), converted)
+
+
 @dataclass
 class CellTable:
     name: str
@@ -68,27 +89,51 @@ class CellTable:
     has_margins: bool = False  # whether a column with no name and no values is only layout
     point_is_usual: bool = True  # whether 1.234 is a fraction, unless another column says not
 
-    def typed(self, options: TypeOptions, expected: Expected, warn: Warn) -> Batches:
+    def typed(
+        self, options: TypeOptions, expected: Expected, warn: Warn, is_hasty: bool = False
+    ) -> Batches:
+        """``is_hasty`` is as for a ``Hasty`` source."""
+        columns = self._columns(options, expected)
+        observed = (_observed(batch, columns) for batch in self._rows())
+        first = next(observed)
+        is_hasty = is_hasty and len(first.cells) > _TELLING_ROWS and first.is_typed
+        way = self._streamed if is_hasty else self._spooled
+        yield from way(chain([first], observed), columns, warn)
+
+    def _streamed(
+        self, observed: Iterator[_Observed], columns: list[TextColumn], warn: Warn
+    ) -> Batches:
+        schema = None
+        for part in observed:
+            schema = schema or part.cells.schema
+            cells = (
+                pa.nulls(len(column), kind) if column.null_count == len(column) else column
+                for column, kind in zip(part.cells.columns, schema.types, strict=True)
+            )
+            batch = pa.record_batch(list(cells), schema.names)
+            if not part.is_typed or batch.schema != schema:
+                raise ReadAgain
+            yield batch
+        assert schema
+        kept = self._settle(columns, warn)
+        if len(kept) < len(columns) or not all(map(TextColumn.is_final, columns, schema.types)):
+            raise ReadAgain
+
+    def _spooled(
+        self, observed: Iterator[_Observed], columns: list[TextColumn], warn: Warn
+    ) -> Batches:
         """Cells wait on disk, converted as seemed likeliest, until the last has had its say.
         Only if that changes a type are they read again."""
-        columns = self._columns(options, expected)
-        with tempfile.TemporaryFile() as spool:
-            parts = []
-            for batch in self._rows():
-                early = [c.observe(cells) for c, cells in zip(columns, batch.columns, strict=True)]
-                arrays = [batch.column(i) if done is None else done for i, done in enumerate(early)]
-                part = pa.record_batch(arrays, batch.schema.names)
-                converted = {i: done.type for i, done in enumerate(early) if done is not None}
-                parts.append((part.schema, spool.write(part.serialize()), converted))
+        with tempfile.TemporaryFile() as file:
+            spool, converted = Spool(file), []
+            for part in observed:
+                spool.write(part.cells)
+                converted.append(part.converted)
             kept = self._settle(columns, warn)
-            spool.seek(0)
-            batches = (
-                (pa.ipc.read_record_batch(spool.read(size), schema), done)
-                for schema, size, done in parts
-            )
-            if not all(columns[i].is_final(kind) for *_, done in parts for i, kind in done.items()):
-                batches = ((batch, {}) for batch in self._rows())
-            for batch, done in batches:
+            parts: Iterator[_Observed] = map(_Observed, spool.batches(), converted)
+            if not all(columns[i].is_final(kind) for done in converted for i, kind in done.items()):
+                parts = (_Observed(batch, {}) for batch in self._rows())
+            for batch, done in parts:
                 arrays = [
                     batch.column(i) if i in done else columns[i].convert(batch.column(i))
                     for i in kept

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+from copy import copy
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from lakewright.connectors.files.csv_cells import Cells
 from lakewright.connectors.files.csv_layout import MAX_ROW_BYTES, CsvOptions, find_layout
 from lakewright.connectors.files.encoding import as_utf8
 from lakewright.connectors.files.table_file import TableFile
-from lakewright.connectors.protocol import Warn
+from lakewright.connectors.protocol import ReadAgain, Warn
 from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
 from lakewright.tables.rows import Batches, Rows, with_schema
@@ -30,6 +31,12 @@ class Csv(TableFile):
         super().__init__(location, warn)
         self.options = location.parse_options(CsvOptions)
         self.separator = self.options.separator or _SEPARATORS.get(location.kind, ",")
+        self._is_hasty = False
+
+    def read_hastily(self, table: str) -> Batches:
+        hasty = copy(self)
+        hasty._is_hasty = True
+        return hasty.read(table)
 
     def column_type(self, kind: pa.DataType) -> pa.DataType:
         return pa.string() if family(kind) in ("nested", "bytes", "other") else kind
@@ -59,6 +66,8 @@ class Csv(TableFile):
             except LakewrightError as error:  # from the first pass, so before any rows were given
                 if error.code != "over_limit":
                     raise
+                if self._is_hasty:
+                    raise ReadAgain from None
                 cells.block_bytes = MAX_ROW_BYTES
                 yield from self._typed(cells)
 
@@ -72,7 +81,7 @@ class Csv(TableFile):
             has_margins=layout.has_margin,
             point_is_usual=layout.separator != ";",  # where commas mark decimals, ; parts cells
         )
-        return table.typed(self.options, self.location.expected(), self.warn)
+        return table.typed(self.options, self.location.expected(), self.warn, self._is_hasty)
 
 
 def _parse_own(path: Path, schema: pa.Schema) -> Batches:

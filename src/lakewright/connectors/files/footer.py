@@ -13,7 +13,7 @@ from lakewright.connectors.files.header import is_prose, kind_of
 from lakewright.tables.rows import Batches
 
 # What spreadsheets call the row. It counts as one only if its numbers add up, too.
-_TOTAL = re.compile(
+TOTAL = re.compile(
     r"(?:grand )?tot(?:al[est]?|aal|alen)(?: g[eé]n[eé]ral)?|sum(?:me|ma|a)?|gesamt\w*|celkem|razem"
     r"|итого?|всего|合計|合计|总计|総計|합계",
     re.I,
@@ -40,7 +40,7 @@ def without_totals(cells: Callable[[], Batches], report: Callable[[str], None]) 
         yield last
         last = batch
     row = [(column[-1].as_py() or "").strip() for column in last.columns] if len(last) else []
-    if any(_TOTAL.fullmatch(cell.rstrip(":")) for cell in row) and _adds_up(row, cells):
+    if any(TOTAL.fullmatch(cell.rstrip(":")) for cell in row) and _adds_up(row, cells):
         report(" ".join(filter(None, row)))
         last = last.slice(0, len(last) - 1)
     yield last

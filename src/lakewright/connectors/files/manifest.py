@@ -49,12 +49,16 @@ def parse_manifest(model: type[M], data: bytes, where: object) -> M:
         raise LakewrightError("bad_manifest", message) from None
 
 
+def home_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.lakewright")
+
+
 class Sidecar:
     """The hidden folder beside a file, with its manifest, its lock and its draft."""
 
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._folder = location.path.with_name(f".{location.path.name}.lakewright")
+        self._folder = home_of(location.path)
         self._manifest = self._folder / "manifest.json"
 
     def entries(self) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -53,5 +54,8 @@ class SourceFile(ABC):
 
 
 def file_fingerprint(*paths: Path) -> str:
-    stats = [path.stat() for path in paths if path.exists()]
-    return " ".join(f"{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in stats)
+    return " ".join(version_of(path.stat()) for path in paths if path.exists())
+
+
+def version_of(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

@@ -8,13 +8,14 @@ import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
 from lakewright.connectors.files.compression import CHUNK_BYTES, decompressing
-from lakewright.core.locations import compression_of
+from lakewright.core.locations import compression_of, format_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,18 @@ class File:
     local: Path | None = None
     ranged: Callable[[int, int], bytes] | None = None  # the bytes from one offset up to another
     schema: Callable[[], pa.Schema | None] = lambda: None  # if Lakewright wrote it
+
+    @cached_property
+    def format(self) -> str:
+        return format_of(self.path)
+
+    @cached_property
+    def is_hidden(self) -> bool:
+        """Markers and logs that tools leave beside data, such as _SUCCESS and .crc files."""
+        parts = self.path.split("/")
+        if any(part.startswith((".", "_delta_log", "_temporary", "__MACOSX")) for part in parts):
+            return True
+        return parts[-1].startswith("_") and not self.format
 
     def save(self, path: Path) -> None:
         with self.open() as stream, path.open("wb") as copy:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 import re
 import tempfile
 from abc import ABC, abstractmethod
@@ -17,22 +18,26 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from lakewright.connectors import DOCUMENT_KINDS, connect, file_kinds, holds_tables, pick_table
+from lakewright.connectors.files.cell_table import TypeOptions
+from lakewright.connectors.files.manifest import home_of
 from lakewright.connectors.files.parquet import parquet_batches
 from lakewright.connectors.files.table_file import TableFile
 from lakewright.connectors.filesets.file import File, Ranges
 from lakewright.connectors.filesets.lakehouse import require_loose_files
+from lakewright.connectors.filesets.runs import runs_of
 from lakewright.connectors.protocol import Keys, Since, Source, Warn, ignore
 from lakewright.core.errors import LakewrightError, over_limit, suggest
 from lakewright.core.locations import Location, compression_of, format_of, kind_by_content, stem_of
 from lakewright.core.names import digest
 from lakewright.core.settings import Strict
 from lakewright.tables.reshape import stacked, text_columns
-from lakewright.tables.rows import Batches, Rows, first_rows, nothing, with_schema
+from lakewright.tables.rows import Batches, Rows, first_rows, in_full_batches, nothing, with_schema
 
 FILES = pa.schema([("path", pa.string()), ("content", pa.binary())])
 PREVIEW_ROWS, _PREVIEW_FILES = 1000, 20
 _BATCH_BYTES, _START_BYTES = 32 << 20, 1 << 20
-_BY_LINE = ("csv", "tsv", "psv", "jsonl", "ndjson")
+_DELIMITED = ("csv", "tsv", "psv")
+_BY_LINE = (*_DELIMITED, "jsonl", "ndjson")
 _WITH_TABLES = ("xlsx", "xlsm", "xls", "xlsb", "ods", "sqlite", "sqlite3", "duckdb", "html", "htm")
 
 
@@ -136,9 +141,18 @@ class FileSet(ABC):
     def _as_files(self) -> bool:
         if self.location.format not in ("", "git"):
             return self.location.format == "files"
-        visible = [file for file in self._files if not _is_hidden(file)]
-        tables = sum(self._is_table(file) for file in visible)
-        return self.files_by_default or not tables or tables * 2 < len(visible)
+        tables = sum(not file.is_hidden for file in self._table_files)
+        visible = sum(not file.is_hidden for file in self._files)
+        return self.files_by_default or not tables or tables * 2 < visible
+
+    @cached_property
+    def _table_files(self) -> list[File]:
+        is_alone = len(self._files) == 1
+        return [f for f in self._files if self._is_table(f) and (is_alone or not f.is_hidden)]
+
+    @cached_property
+    def _known_kinds(self) -> set[str]:
+        return set(file_kinds())
 
     @cached_property
     def _inner(self) -> Source | None:
@@ -154,11 +168,7 @@ class FileSet(ABC):
     def _kind(self, file: File) -> str:
         given = self.location.format
         return (
-            format_of(file.path)
-            if given in ("", "git")
-            else "html"
-            if given in ("text", "table")
-            else given
+            file.format if given in ("", "git") else "html" if given in ("text", "table") else given
         )
 
     def _is_table(self, file: File) -> bool:
@@ -166,25 +176,19 @@ class FileSet(ABC):
         is_meant = self.location.format not in ("", "git") or (
             len(self._files) == 1 and kind != "txt"
         )
-        return kind in file_kinds() and kind != "zip" and (is_meant or kind not in DOCUMENT_KINDS)
+        return (
+            kind in self._known_kinds and kind != "zip" and (is_meant or kind not in DOCUMENT_KINDS)
+        )
 
     def _chosen(self, table: str) -> list[File] | None:
         """The files that make up a table; None for the table of the files themselves."""
-        tables = [
-            f
-            for f in self._files
-            if self._is_table(f) and (len(self._files) == 1 or not _is_hidden(f))
-        ]
-        names = {
-            f.path: {f.path, stem_of(f.path), *map(str, PurePosixPath(f.path).parents)}
-            for f in tables
-        }
+        tables = self._table_files
         is_whole = table == self.name
         if self.location.format != "files" and not (is_whole and self.files_by_default):
             require_loose_files(self._table_logs, self.location)
         if is_whole and self._as_files:
             return None
-        if named := [file for file in tables if table in names[file.path]]:
+        if named := [file for file in tables if _is_called(file.path, table)]:
             return named
         if (is_whole or len(self._files) == 1) and tables:
             return tables
@@ -203,7 +207,7 @@ class FileSet(ABC):
             yield from with_schema(self._contents(wanted(self._files)[:limit]), FILES)
             return
         chosen = {file.path for file in files}
-        others = [f for f in self._files if f.path not in chosen and not _is_hidden(f)]
+        others = [f for f in self._files if f.path not in chosen and not f.is_hidden]
         if table == self.name and others:
             self.warn(
                 "files_skipped",
@@ -213,13 +217,63 @@ class FileSet(ABC):
             yield from self._rows(files[0], limit)
             return
         with tempfile.TemporaryDirectory(prefix="lakewright-") as scratch:
+            read: list[File] = []
             parts: list[Rows] = []
-            for file in files:
-                parts.append(Rows.write(Path(scratch) / str(len(parts)), self._rows(file, limit)))
-                self._require_alike(files[0], parts[0], file, parts[-1])
-                if limit and sum(part.count for part in parts) >= limit:
+            count = 0
+            for file, rows in self._parts(files, Path(scratch), limit):
+                read.append(file)
+                parts.append(rows)
+                self._require_alike(read[0], parts[0], file, rows)
+                count += rows.count
+                if limit and count >= limit:
                     break
-            yield from stacked(list(self._with_one_spelling(files, parts, limit)), self.warn)
+            yield from in_full_batches(
+                stacked(list(self._with_one_spelling(read, parts, limit)), self.warn)
+            )
+
+    def _parts(
+        self, files: list[File], scratch: Path, limit: int | None
+    ) -> Iterator[tuple[File, Rows]]:
+        """Each file with its rows, or one that stands for a run of them."""
+        paths = (scratch / str(number) for number in itertools.count())
+        for run in runs_of(files, self._run_kind, self._format_options.get("separator")):
+            first, *others = run.files
+            rows = Rows.write(next(paths), self._rows(first, limit))
+            if others:
+                joined = run.as_file(next(paths).with_suffix(f".{self._kind(first)}"))
+                if together := self._read_together(joined, rows, next(paths)):
+                    yield joined, together
+                    continue
+            yield first, rows
+            for file in others:
+                yield file, Rows.write(next(paths), self._rows(file, limit))
+
+    def _run_kind(self, file: File) -> object:
+        """Files in one run are of one format, and give their rows the same further columns."""
+        kind, has_layout = (
+            self._kind(file),
+            self._format_options.keys() - {"separator", *TypeOptions.model_fields},
+        )
+        if kind not in _DELIMITED or has_layout or self._path_column or compression_of(file.path):
+            return None
+        if file.local and home_of(file.local).exists():  # Lakewright wrote it, and knows its types
+            return None
+        return kind, _partition_values(file.path)
+
+    def _read_together(self, joined: File, first: Rows, path: Path) -> Rows | None:
+        """None if anything is remarkable, since only each file by itself can then say what and where."""
+        warn, remarks = self.warn, list[str]()
+        self.warn = lambda code, message: remarks.append(code)
+        try:
+            rows = Rows.write(path, self._rows(joined, None))
+        except LakewrightError:
+            return None
+        finally:
+            self.warn = warn
+        if remarks or rows.schema.names != first.schema.names:
+            return None
+        kinds = zip(first.schema.types, rows.schema.types, strict=True)
+        return None if any(new == pa.string() != old for old, new in kinds) else rows
 
     def _with_one_spelling(
         self, files: Sequence[File], parts: Sequence[Rows], limit: int | None
@@ -356,12 +410,9 @@ def matches(pattern: str, path: str) -> bool:
     return bool(re.fullmatch(regex + ("" if glob.has_magic(pattern) else "(?:/.*)?"), path, re.S))
 
 
-def _is_hidden(file: File) -> bool:
-    """Markers and logs that tools leave beside data, such as _SUCCESS and .crc files."""
-    parts = PurePosixPath(file.path).parts
-    return any(p.startswith((".", "_delta_log", "_temporary", "__MACOSX")) for p in parts) or (
-        parts[-1].startswith("_") and not format_of(parts[-1])
-    )
+def _is_called(path: str, table: str) -> bool:
+    """By its path, its name, or a folder that it is in."""
+    return table in (path, ".") or path.startswith(f"{table}/") or table == stem_of(path)
 
 
 def _partition_values(path: str) -> dict[str, Any]:

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 from lakewright.connectors.files.manifest import locked
-from lakewright.connectors.files.source_file import file_fingerprint
+from lakewright.connectors.files.source_file import version_of
 from lakewright.connectors.filesets.file import File
 from lakewright.connectors.filesets.fileset import FileSet, matches
 from lakewright.connectors.filesets.lakehouse import logs_in
@@ -34,20 +35,25 @@ class Folder(FileSet):
 
     def list_files(self) -> list[File]:
         if self._root.is_file():
-            return [_file(self._root, self._root.name)]
+            return [_file(self._root, self._root.name, self._root.stat())]
         require_finished(LocalStorage(self._root, self.location), self.location)
         found, links = [], []
         deepest = self._pattern.count("/") if self._pattern and "**" not in self._pattern else None
         for folder, inside, names in os.walk(self._root, onerror=_raise):
-            level = len(Path(folder).relative_to(self._root).parts)
-            inside[:] = [n for n in inside if n != ".git" and not is_ours(n) and level != deepest]
-            for path in (Path(folder, name) for name in (*names, *inside)):
-                inner = path.relative_to(self._root).as_posix()
+            parts = Path(folder).relative_to(self._root).parts
+            inside[:] = [
+                n for n in inside if n != ".git" and not is_ours(n) and len(parts) != deepest
+            ]
+            for name in (*names, *inside):
+                inner = "/".join([*parts, name])
                 if self._pattern and not matches(self._pattern, inner):
                     continue
-                if path.is_file() and path.resolve().is_relative_to(self._root):
-                    found.append(_file(path, inner))
-                elif path.is_symlink() or not path.is_dir():
+                status = (path := Path(folder, name)).lstat()
+                if S_ISREG(status.st_mode):
+                    found.append(_file(path, inner, status))
+                elif path.is_file() and path.resolve().is_relative_to(self._root):
+                    found.append(_file(path, inner, path.stat()))
+                elif not S_ISDIR(status.st_mode):
                     links.append(inner)
         if links:
             what = "links that lead to a folder or out of it, or special files"
@@ -58,7 +64,9 @@ class Folder(FileSet):
         return found
 
     def table_logs(self) -> Iterable[str]:
-        folders = {file.local.parent for file in self._files if file.local}
+        folders = set(
+            map(Path, {os.path.dirname(file.local) for file in self._files if file.local})
+        )
         around = {parent for folder in folders for parent in (folder, *folder.parents)}
         return (log for folder in around for log in logs_in(folder))
 
@@ -133,8 +141,8 @@ class LocalStorage:
         return self._root / path
 
 
-def _file(path: Path, name: str) -> File:
-    return File(name, path.stat().st_size, file_fingerprint(path), lambda: path.open("rb"), path)
+def _file(path: Path, name: str, status: os.stat_result) -> File:
+    return File(name, status.st_size, version_of(status), lambda: path.open("rb"), path)
 
 
 def _raise(error: OSError) -> None:

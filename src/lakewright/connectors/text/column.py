@@ -119,7 +119,12 @@ class TextColumn:
         self.filled += len(present)
         if not len(present):
             return
-        self.readings = [reading for reading in self.readings if reading.observe(present)]
+        fitting: list[Reading] = []
+        for reading in self.readings:
+            leads = fitting and isinstance(fitting[0], Numbers)
+            if (leads and reading.follow(fitting[0])) or reading.observe(present):
+                fitting.append(reading)
+        self.readings = fitting
         if not self.readings:
             self.odd_one = _among_numbers(present, self.filled)
         rivals = {reading.option: reading for reading in reversed(self.readings) if reading.option}
