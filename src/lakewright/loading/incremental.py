@@ -24,7 +24,7 @@ from lakewright.loading import cursor_window
 from lakewright.loading.cursor_window import Position, Window
 from lakewright.tables.columns import find_columns
 from lakewright.tables.rows import Batches, Rows
-from lakewright.tables.types import Inexact, convert, family, wider
+from lakewright.tables.types import Inexact, canonical, convert, family, wider
 
 _TYPES = {
     "text": pa.string(),
@@ -279,7 +279,7 @@ def _scalar(text: str, kind: str) -> pa.Scalar:
         return pa.scalar(int(text) if re.fullmatch(r"-?\d{1,18}", text) else Decimal(text))
     arrow_type = _TYPES[kind]
     if re.search(r"\.\d{7}", text) and pa.types.is_timestamp(arrow_type):
-        arrow_type = pa.timestamp("ns", arrow_type.tz)
+        arrow_type = canonical(pa.timestamp("ns", arrow_type.tz))
     return pa.scalar(text).cast(arrow_type)
 
 

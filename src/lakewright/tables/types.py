@@ -20,7 +20,7 @@ class Inexact(ValueError):
 
 def canonical(kind: pa.DataType) -> pa.DataType:
     """One spelling for types that differ only in layout. Instants are all in UTC."""
-    if getattr(kind, "unit", "") == "ns":
+    if getattr(kind, "unit", "") == "ns":  # every table's and cursor's type comes by here first
         allow_nanoseconds()
     if t.is_dictionary(kind):
         return canonical(kind.value_type)
