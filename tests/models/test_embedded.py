@@ -15,7 +15,7 @@ import lakewright
 from lakewright.core.progress import silent
 from lakewright.models.chat import Chat
 from lakewright.models.embedded import Embedded, _choices
-from lakewright.models.prepare import cache_folder, prepare, runtime
+from lakewright.models.prepare import DEFAULT_MODEL, cache_folder, prepare, runtime
 from lakewright.models.protocol import Message, Request
 from tests.support.tools import ROOT, cli_json, failure, plan, rows, step, write
 
@@ -168,3 +168,10 @@ def test_a_smollm3_layer_without_rotation_ignores_word_order(rotates, tmp_path, 
     assert (ids, tokenizer.decode(ids)) == ([0, 5, 7, 6], "a12<code>")
     prompt = tokenizer.apply_chat_template([{"role": "user", "content": "a"}], True)
     assert prompt == "<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
+
+
+def test_a_machine_with_too_little_memory_is_told_before_the_download(monkeypatch, tmp_path):
+    monkeypatch.setenv("LAKEWRIGHT_CACHE", str(tmp_path))
+    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 2_000_000, "SC_PAGE_SIZE": 4096}.get)
+    with pytest.raises(lakewright.LakewrightError, match=r"has 8\. .*local:HuggingFaceTB/SmolLM2"):
+        prepare(DEFAULT_MODEL, lambda event: None)

@@ -20,7 +20,9 @@ from lakewright.core.errors import ModelError
 from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+SMALLER_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_NEEDED_GIGABYTES = 10  # to convert the default model
 _READY = "openvino_model.xml"
 _NEEDED = ["config.json", "tokenizer.json", "tokenizer_config.json", "model*.safetensors"]
 
@@ -54,6 +56,8 @@ def prepare(name: str, progress: Progress) -> Path:
     folder = cache_folder() / (path.name + version if version else name.replace("/", "--"))
     if folder.exists():
         return folder
+    if name == DEFAULT_MODEL:
+        _require_memory()
     folder.parent.mkdir(parents=True, exist_ok=True)
     progress(Event("model", f"preparing {name}, once"))
     with filelock.FileLock(f"{folder}.lock"):
@@ -61,6 +65,19 @@ def prepare(name: str, progress: Progress) -> Path:
             _make(path if version else download(name, _NEEDED, progress), folder, progress)
     progress(Event("model", f"prepared {name}", finished=True))
     return folder
+
+
+def _require_memory() -> None:
+    """Or the process would be killed without a word, after a long download."""
+    if not hasattr(os, "sysconf"):
+        return
+    gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
+    if gigabytes < _NEEDED_GIGABYTES:
+        raise ModelError(
+            "model_unavailable",
+            f"The embedded model needs {_NEEDED_GIGABYTES} GB of memory, and this machine has "
+            f"{gigabytes:.0f}. Name a hosted model with --model, or the smaller local:{SMALLER_MODEL}.",
+        )
 
 
 def _make(checkpoint: Path, folder: Path, progress: Progress) -> None:

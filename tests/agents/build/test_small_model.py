@@ -79,7 +79,7 @@ def sources():
 
 
 def test_a_place_that_is_not_to_be_written_is_left_alone_and_no_data_is_in_the_form():
-    model = Small(filled("pets.csv to w.duckdb table raw.animals"))
+    model = Small(filled("pets.csv to w.duckdb table raw.animals"), replies=["ignore"])
     lakewright.build("pets.csv to w.duckdb raw.animals, never live.duckdb", model=model, yes=True)
     assert W.sql("select name from raw.animals") == [("Rex",), ("Tom",)]
     assert "live.duckdb" not in files() and "owner_id" not in str(model.form_prompts)
@@ -383,3 +383,17 @@ def test_a_cursor_on_the_column_that_is_filtered_is_put_to_the_user():
     error = failure(build, "pets.csv with age over 3 to out.csv", given, replies=[OLD, [OLD] * 4])
     assert error.code == "unclear_transformation", error.message
     assert "out.csv" not in files()
+
+
+def test_a_place_that_the_form_overlooks_is_put_to_the_user():
+    request, form = "pets.csv to a.csv, and to b.jsonl too", filled("pets.csv to a.csv")
+    error = failure(build, request, form, replies=["use"])
+    assert (
+        error.code == "not_honoured" and "b.jsonl" in error.message and not Path("a.csv").exists()
+    )
+
+
+def test_a_key_is_no_cursor_for_a_merge():
+    loading = "incremental: yes|by column: name|mode: upsert|key: name|mark deleted: no|check: no"
+    record = build("upsert pets.csv by name to a.csv", filled("pets.csv to a.csv", loading=loading))
+    assert "cursor" not in record.plan["steps"][0] and record.plan["steps"][-1]["key"] == ["name"]

@@ -17,6 +17,18 @@ other deed:
     "fix the misspelt towns directly in conn:hr": alter the source
     "trees to conn:bi, and let the interns read it": change permissions
     "add today.csv to the readings table, dont touch conn:live": nothing
+idle place:
+  instruction: >-
+    Say whether the request wants to "use" this place, to read or to write, or to "ignore" it, because
+    it is forbidden, an example, or only background.
+  examples:
+    "suppliers.csv into conn:mart, never conn:live\nPlace: conn:live": ignore
+    "books from conn:lib with their prices from prices.csv, to shelf.csv\nPlace: prices.csv": use
+    "stack the files in scans/, like s_01.csv, into scans.parquet\nPlace: s_01.csv": ignore
+    "staff nach conn:bi und auch als team.csv\nPlace: team.csv": use
+    "we used to keep this in old.xlsx. now put loans from conn:lib in loans.csv\nPlace: old.xlsx": ignore
+    "depots.csv that have no parcels in conn:post, a vacios.csv\nPlace: conn:post": use
+    "lee conn:test, no conn:erp, y guarda orders en o.csv\nPlace: conn:erp": ignore
 new column:
   instruction: Say what name the request gives to a column that it makes, or "none".
   examples:

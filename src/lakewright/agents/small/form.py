@@ -39,6 +39,7 @@ _MOST_OUTPUTS, _MOST_ITEMS, _MOST_WORDS, _SIMILAR_EXAMPLES = 8, 8, 300, 6
 # The certainty needed for an expected choice, for a yes or no, for any other choice, and for one
 # database where the request names another that is not used.
 _LIKELY, _LEANING, _CLEAR, _UNRIVALLED = 0.45, 0.65, 0.7, 0.9
+_EVIDENT = 0.8  # for a second opinion to overrule the form
 _TESTS = ("is unique", "is not null", ">=", "<=", ">", "<", "=", "<>", "in", "between", "like")
 _PURPOSE = "read the request"
 
@@ -127,7 +128,7 @@ class FormFiller:
             deed = decided(
                 self._chat, "other deed", self._brief.turns[0].text, [NOTHING, *IMPOSSIBLE]
             )
-            form.also = deed.answer if deed.certainty >= _CLEAR else NOTHING
+            form.also = deed.answer if deed.certainty >= _EVIDENT else NOTHING
         may_go_on = form.also not in IMPOSSIBLE or len(self._brief.turns) > 1
         if form.outputs and may_go_on:
             self._loading(form)
@@ -200,6 +201,11 @@ class FormFiller:
                 break
         read = {one.place for line in (*earlier, output) for one in line.taken}
         self._destination(output, [p for p in self._places if p not in read or self._has_tables(p)])
+        if not output.name:  # so a dotted name can only be the source's
+            spelt = {name.partition(".")[2]: name for name in self._dotted}
+            output.taken = [
+                Taken(one.place, spelt.get(one.table, one.table)) for one in output.taken
+            ]
         return output
 
     def _destination(self, output: Output, writable: Sequence[str]) -> None:
@@ -220,7 +226,10 @@ class FormFiller:
         names = [n for n in (*self._words, *own) if not any(d.endswith(f".{n}") for d in dotted)]
         schemas = [name.partition(".")[0] for name in dotted] or self._words
         schemas = schemas if self._brief.has_schemas(output.into) else []
-        choices = [self._choose("", [*(f" {n}\n" for n in names), *(f" {s}." for s in schemas)])]
+        # Whole, since a model that has to go on from a dot is in the middle of a token.
+        whole = dotted if schemas else []
+        spelt = [*(f" {name}\n" for name in (*names, *whole)), *(f" {s}." for s in schemas)]
+        choices = [self._choose("", spelt)]
         first = choices[0].answer.strip()
         if first.endswith("."):
             tables = [name for name in (*self._words, *own) if f"{name}." != first]
@@ -251,7 +260,10 @@ class FormFiller:
             form.key = self._columns("key:")
             marks = self._one("mark deleted:", ["yes", "no"])
             form.marks_deleted = marks.answer == "yes" if marks.certainty >= _LEANING else None
-        if self._choose("check:", [" no\n", " yes."]).answer == " yes.":
+        before, checks = self._filled, self._choose("check:", [" no\n", " yes."])
+        if checks.answer == " yes." and checks.certainty < _CLEAR:  # it is more likely a filter
+            self._filled = f"{before}check: no\n"
+        elif checks.answer == " yes.":
             rules = [f" {word} {test}" for word in self._words for test in _TESTS]
             rule = f"{self._choose('', rules).answer} {self._line('')}"
             form.checks = [part.strip() for part in rule.split(";") if part.strip()]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lakewright.agents.build.roles import Brief, Read, Roles, Write, location_of
+from lakewright.agents.build.roles import Brief, Read, Roles, Write, location_of, not_honoured
 from lakewright.agents.conversation import question
 from lakewright.agents.places import PICTURES
-from lakewright.agents.small.decisions import answer
+from lakewright.agents.small.decisions import SURE, answer, decided
 from lakewright.agents.small.form import (
     CHART,
     IMPOSSIBLE,
@@ -64,7 +64,23 @@ def read_roles(chat: Chat, brief: Brief) -> tuple[Roles, Form]:
     if form.also in IMPOSSIBLE:
         roles.impossible = [] if replies.go_on_without() else [_clause_for(form.also, chat, brief)]
         form.also = NOTHING
+    if roles.writes and not roles.impossible and len(brief.turns) == 1:
+        _require_all_used(roles, chat, brief)
     return roles, form
+
+
+def _require_all_used(roles: Roles, chat: Chat, brief: Brief) -> None:
+    """A place that the form leaves out has to be one that the request wants left out."""
+    used = {*(read.place for read in roles.reads), *map(location_of, roles.writes)}
+    for place in brief.places:
+        if place.is_bare or place.location in used:
+            continue
+        choice = decided(
+            chat, "idle place", f"{brief.text}\nPlace: {place.spelling}", ["ignore", "use"]
+        )
+        if choice.answer == "use" and choice.certainty >= SURE:
+            reason = f"The plan neither reads nor writes {place.spelling}."
+            raise not_honoured({clause_with(place.spelling, brief) or place.spelling: reason})
 
 
 def clause_with(word: str | None, brief: Brief) -> str:
