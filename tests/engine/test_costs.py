@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import os
 import random
+import sqlite3
 from pathlib import Path
 
 import psycopg
@@ -60,6 +61,24 @@ def test_a_night_neither_fetches_nor_keeps_the_table(store, written):
     assert len(whole) == HISTORY + 2 and whole[3] == "Turin" and largest_kept() == 2
     error = failure(lakewright.runs(first.run_id).to_arrow, "new")
     assert error.code == "no_result" and "loaded again" in error.message
+
+
+def test_sqlite_reads_no_history(monkeypatch):
+    store, steps = Store("sqlite", "out.sqlite"), []
+    store.load(orders(range(200_000)), **MERGE)
+    connect = sqlite3.connect
+
+    def counting(*given, **options):
+        connection = connect(*given, **options)
+        connection.set_progress_handler(
+            lambda: steps.append(1), 1000
+        )  # of its machine's instructions
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    store.load(orders([5, 200_000]), **MERGE)
+    store.load(orders([200_001]), mode="append")
+    assert 0 < len(steps) < 300  # one scan would take 400 or more
 
 
 def test_postgresql_scans_no_history_and_connects_once(postgresql):

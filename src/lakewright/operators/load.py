@@ -133,10 +133,8 @@ class Load(Step):
         location = context.locate(self.place)
         destination = open_destination(location, context.warn)
         table = target_table(location, self.place.table)
-        existed, state = (
-            destination.exists(table),
-            ownership.known_state(destination, table, context),
-        )
+        existed = destination.exists(table)
+        state = ownership.known_state(destination, table, context)
         claim = ownership.Claim(self.place, mode, existed, state, context)
         claim.require_right(touches_all_rows=mode == "replace" or bool(self.mark_deleted))
         held = HeldTable(destination, table, self.place, context)

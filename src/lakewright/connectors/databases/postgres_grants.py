@@ -21,17 +21,17 @@ def missing_grant(execute: Execute, what: str, why: str) -> LakewrightError:
 
 
 def require_table_grants(execute: Execute, name: str, change: Change) -> None:
-    lacking = []
-    for privilege in ("select", "insert", *_BY_MODE[change.mode]):
-        test = "has_table_privilege" if privilege == "delete" else "has_any_column_privilege"
-        if execute(f"select {test}(%s, %s)", [name, privilege]) != [(True,)]:
-            lacking.append(privilege.upper())
+    privileges = ("select", "insert", *_BY_MODE[change.mode])
+    tests = (
+        f"has_{'table' if p == 'delete' else 'any_column'}_privilege(%s, '{p}')" for p in privileges
+    )
+    database = "quote_ident(current_database()), has_database_privilege(current_database(), 'temp')"
+    ((quoted, has_temp, *held),) = execute(
+        f"select {database}, {', '.join(tests)}", [name] * len(privileges)
+    )
+    lacking = [p.upper() for p, is_held in zip(privileges, held, strict=True) if not is_held]
     if lacking:
         raise missing_grant(execute, f"{', '.join(lacking)} ON {name}", f"{change.mode} there")
-    database = (
-        "select quote_ident(current_database()), has_database_privilege(current_database(), 'temp')"
-    )
-    ((quoted, has_temp),) = execute(database, ())
     if change.mode == "merge" and not has_temp:
         raise missing_grant(execute, f"TEMPORARY ON DATABASE {quoted}", "stage a merge")
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from psycopg.errors import ProgramLimitExceeded
 from pyarrow import types as t
 
+from lakewright.connectors.conflicts import conflict
 from lakewright.connectors.databases import postgres_binary as binary
 from lakewright.connectors.databases import postgres_grants as grants
 from lakewright.connectors.databases import postgres_values as values
@@ -39,6 +40,7 @@ _INDEXED_BYTES = 2000  # a B-tree refuses a key that is not much longer
 class PostgresSession:
     def __init__(self, connection: values.Connection) -> None:
         self.connection = connection
+        self._schemas: dict[str, str] = {}  # of the relations that have been found
         self._state_tables: dict[str, str] = {}  # by schema
         self.is_reusable = True  # unless it may keep something past a rollback
 
@@ -209,7 +211,7 @@ class PostgresSession:
 
     def stored_state(self, table: str) -> str | None:
         schema = self._schema_of(table)
-        if schema not in self._state_tables and not self._exists(f"{schema}.{STATE_TABLE}"):
+        if not self._exists(f"{schema}.{STATE_TABLE}"):
             return None
         states = self._states(schema).replace("%", "%%")
         found = self.execute(
@@ -243,11 +245,17 @@ class PostgresSession:
         return self.connection.commit
 
     def _exists(self, name: str) -> bool:
-        return self.execute("select to_regclass(%s)", [name]) != [(None,)]
+        if name not in self._schemas:
+            query = (
+                "select relnamespace::regnamespace::text from pg_class where oid = to_regclass(%s)"
+            )
+            self._schemas |= {name: schema for (schema,) in self.execute(query, [name])}
+        return name in self._schemas
 
     def _schema_of(self, table: str) -> str:
-        query = "select relnamespace::regnamespace::text from pg_class where oid = %s::regclass"
-        return str(self.execute(query, [self.name(table)])[0][0])
+        if not self.exists(table):
+            raise conflict(f"Table '{table}'")
+        return self._schemas[self.name(table)]
 
     def _states(self, schema: str) -> str:
         if name := self._state_tables.get(schema) or grants.usable_states(self.execute, schema):

@@ -428,7 +428,7 @@ def _shape(session: Session, change: Change) -> None:
     elif change.mode == "replace":
         session.reset(change.table, rows, change.kept)
     else:
-        name, present = session.name(change.table), session.schema(change.table).names
+        name, present = session.name(change.table), session.schema(change.table, 0).names
         for column in (column for column in rows.schema.names if column not in present):
             declared = session.declare(column, rows)
             session.execute(f"alter table {name} add column {quote(column)} {declared}")
