@@ -249,7 +249,8 @@ class PostgresSession:
             query = (
                 "select relnamespace::regnamespace::text from pg_class where oid = to_regclass(%s)"
             )
-            self._schemas |= {name: schema for (schema,) in self.execute(query, [name])}
+            for (schema,) in self.execute(query, [name]):
+                self._schemas[name] = schema
         return name in self._schemas
 
     def _schema_of(self, table: str) -> str:
