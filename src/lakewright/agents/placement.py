@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from lakewright.catalog.lake import Entry, Lake, spelt
 from lakewright.catalog.links import Table
@@ -68,7 +69,13 @@ def understand(sql: str, workspace: Tables) -> Query:
     real = {name.lower(): workspace.resolve(name) for name in sorted(names_read(sql))}
     dialect = dialect_for(real.values(), workspace)
     tables = {written: workspace.table(name) for written, name in real.items()}
-    return Query(parse_query(sql, dialect), tables, dialect)
+    tree = parse_query(sql, dialect)
+    try:
+        tree.sql(dialect)
+    except SqlglotError:  # it parses some calls that it cannot write out again
+        message = "The SQL calls a function without an argument that it needs. Correct the call."
+        raise LakewrightError("bad_sql", message) from None
+    return Query(tree, tables, dialect)
 
 
 def placed(step: Sql, query: Query, workspace: Tables) -> Sql:

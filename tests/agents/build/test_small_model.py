@@ -154,14 +154,14 @@ def test_a_join_keeps_unmatched_rows():
     given = filled("clinic.sqlite table owners with pets.csv to out.csv", "yes. town and name")
     query = "SELECT town, name FROM owners;"
     request = "owners of clinic.sqlite, town and name from pets.csv, to out.csv"
-    record = build(request, given, replies=[query, [query] * 4])
+    record = build(request, given, replies=[query, [query] * 4, query])
     assert sorted(rows(record)) == [("Ghent", "Rex"), ("Oslo", None)]
 
 
 def test_a_name_for_a_new_column_that_the_form_dropped_is_asked_for():
     given = filled("pets.csv to out.csv", "yes. total age", rest="total age")
     first, second = (f"SELECT sum(age) AS {name} FROM pets;" for name in ("summed", "years"))
-    replies = [first, [first] * 4, "years", second, [second] * 4]
+    replies = [first, [first] * 4, "years", second, [second] * 4, second]
     record = build("total age of pets.csv, call it years, to out.csv", given, replies=replies)
     assert record.result.columns == ["years"]
 
@@ -250,7 +250,11 @@ def test_an_apis_token_goes_where_the_answer_says(monkeypatch):
 
 def test_a_chart_is_drawn_only_if_the_form_says_so():
     given, query = filled("pets.csv to nowhere", also="draw a chart"), "SELECT name, age FROM pets;"
-    build("draw age by name from pets.csv as ages.svg", given, replies=[query, [query] * 4, "bar"])
+    build(
+        "draw age by name from pets.csv as ages.svg",
+        given,
+        replies=[query, [query] * 4, query, "bar"],
+    )
     assert "<svg" in Path("ages.svg").read_text()
 
 
@@ -380,7 +384,9 @@ def test_a_filter_that_may_miss_the_point_is_put_to_the_user(
 def test_a_cursor_on_the_column_that_is_filtered_is_put_to_the_user():
     loading = "incremental: yes|by column: age|mode: append|check: no"
     given = filled("pets.csv to out.csv", "yes. age over 3", loading, rest="age over 3")
-    error = failure(build, "pets.csv with age over 3 to out.csv", given, replies=[OLD, [OLD] * 4])
+    error = failure(
+        build, "pets.csv with age over 3 to out.csv", given, replies=[OLD, [OLD] * 4, OLD]
+    )
     assert error.code == "unclear_transformation", error.message
     assert "out.csv" not in files()
 
@@ -397,3 +403,27 @@ def test_a_key_is_no_cursor_for_a_merge():
     loading = "incremental: yes|by column: name|mode: upsert|key: name|mark deleted: no|check: no"
     record = build("upsert pets.csv by name to a.csv", filled("pets.csv to a.csv", loading=loading))
     assert "cursor" not in record.plan["steps"][0] and record.plan["steps"][-1]["key"] == ["name"]
+
+
+@pytest.mark.parametrize(
+    ("query", "from_own_words", "shown"),
+    [
+        ("SELECT age FROM pets;", "SELECT sum(age) AS age FROM pets;", "sum(age)"),
+        ("SELECT name FROM pets;", None, "also leaves out owner_id"),
+        ("SELECT *, age IS NULL AS gone FROM pets;", None, "gone is the same in every row"),
+    ],
+)
+def test_a_query_that_may_have_lost_the_meaning_is_put_to_the_user(query, from_own_words, shown):
+    write("pets.csv", "name,age,owner_id\nRex,7,1\nTom,2,9\nAda,4,9\n")
+    given = filled("pets.csv to out.csv", "yes. the age", rest="the age")
+    replies = [query, [query] * 4, from_own_words]
+    error = failure(build, "pets.csv to out.csv, age, gone", given, replies=replies)
+    assert error.code == "which_reading" and shown in error.message, error.message
+
+
+def test_a_call_that_lacks_its_argument_is_the_models_error():
+    given, query = filled("pets.csv to out.csv", "yes. age"), "SELECT age, date() FROM pets;"
+    assert (
+        failure(build, "age of pets.csv to out.csv", given, replies=[query, [query] * 4]).code
+        == "not_honoured"
+    )

@@ -93,6 +93,7 @@ class Assembly:
         is_certain = is_joined or (is_unmistakable and len(self.form.outputs) == 1)
         change.is_doubtful = not is_certain and not (is_changed and (signs or is_said))
         if len(self.form.outputs) > 1:  # the signs may be for another output
+            change.is_one_of_several = True
             change.signs = [sign for sign in signs if sign.lower() in output.change.lower()]
         return self._one_table(output, entries, write, change)
 

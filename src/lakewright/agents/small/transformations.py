@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
 from sqlglot import exp
 
 from lakewright.agents.build.draft import Draft
@@ -29,6 +30,7 @@ _MOST_TABLES = 3
 _MOST = 3  # of five replies
 _LIKELY, _SURE = 0.5, 0.7
 _TOKENS_A_COLUMN = 30
+_COMPARED_ROWS = 200_000
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Change:
     signs: list[str] = field(default_factory=list)  # the columns and values that the user named
     wants_code: bool = False
     is_doubtful: bool = False  # the request may well ask for a plain copy
+    is_one_of_several: bool = False  # the request is about other tables too
 
 
 @dataclass
@@ -84,13 +87,27 @@ class Transformer:
         if best.only_copies and len(tables) == 1:
             return names[0]
         best.doubts.extend(self._doubts_about_a_filter(best, task))
+        best.doubts.extend(_doubts_about_columns(best, task, change))
         if best.doubts:
             opening = "Is this what you mean? If not, say it another way."
             doubts = f"It is in doubt, because {'; and '.join(best.doubts)}."
             raise question("which_reading", f"{opening}\n1. {_one_line(best)}\n\n{doubts}")
         rivals = [other for other in others if other.votes >= best.votes - 1 and not other.doubts]
-        require_one_reading({_one_line(c): c.rows for c in (best, *rivals[:2])}, workspace)
+        rivals = rivals[:2] or self._from_own_words(best, task, change)
+        require_one_reading({_one_line(c): c.rows for c in (best, *rivals)}, workspace)
         return self._keep(step_id, text, best)
+
+    def _from_own_words(self, best: Candidate, task: QueryTask, change: Change) -> list[Candidate]:
+        """The model's summary may have lost a step. If the request itself gives a sound query with
+        another number of rows, that is a second reading."""
+        if change.is_one_of_several or len(self.draft.brief.turns) > 1:
+            return []
+        own_words = replace(task, text=without_places(self.draft.brief), always_vote=False)
+        with suppress(NothingBinds):
+            other, *_ = draw_queries(own_words, self.chat)
+            if not (other.doubts or other.only_copies) and other.rows.count != best.rows.count:
+                return [other]
+        return []
 
     def _doubts_about_a_filter(self, best: Candidate, task: QueryTask) -> list[str]:
         """A query that only filters may keep every row, or just those that were to go."""
@@ -173,6 +190,17 @@ class Transformer:
         warnings += [Notice("doubtful_query", step_id, f"Check this: {d}.") for d in chosen.doubts]
         warnings += [Notice("repaired", step_id, chosen.mended)] if chosen.mended else []
         return step_id
+
+
+def _doubts_about_columns(best: Candidate, task: QueryTask, change: Change) -> Iterator[str]:
+    given = [name for table in task.tables for name in table.columns]
+    made, named = best.rows.schema.names, set(change.signs) & set(given)
+    if named and set(made) < set(given) - named and not parse_query(best.sql).args.get("where"):
+        yield f"it also leaves out {', '.join(name for name in given if name not in (*made, *named))}"
+    first = best.rows.head(_COMPARED_ROWS)
+    for name in made if set(given) < set(made) and first.num_rows > 2 else ():
+        if name not in given and first[name].type == pa.bool_() and len(first[name].unique()) == 1:
+            yield f"{name} is the same in every row"
 
 
 def _one_line(candidate: Candidate) -> str:
