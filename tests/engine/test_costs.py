@@ -339,3 +339,27 @@ def test_a_copy_imports_only_what_it_needs_and_still_keeps_nanoseconds():
         by = ["--mode", "merge", "--key", "id", "--cursor", "at", "--lookback", "1h"]
         code, record = cli_json("copy", "in.csv", "out.parquet", *by)
     assert code == 0 and record["result"]["rows"][1] == [2, "2026-01-01T00:00:00.000000002"]
+
+
+def test_checks_before_and_after_a_load_keep_no_copy_either():
+    def night(ids):
+        steps = [
+            step("new", "extract", source=parquet("in.parquet", orders(ids))),
+            step("before", "check", "new", unique="id"),
+            step("save", "load", "before", destination="out.duckdb", table="t", **MERGE),
+            step("after", "check", "save", min_rows=HISTORY),
+        ]
+        return lakewright.runs(lakewright.run(plan(*steps)).run_id)
+
+    first = night(range(HISTORY))
+    assert largest_kept() == 0 and first.to_arrow("before").equals(first.to_arrow())
+    assert len(night([HISTORY]).to_arrow("after")) == HISTORY + 1 and largest_kept() == 1
+
+
+def test_a_revision_shows_the_table_as_it_would_be():
+    store = Store("sqlite", "out.sqlite")
+    ran = store.load(orders([1]), **MERGE)
+    revised = lakewright.revise(
+        ran.run_id, "new", step("new", "extract", source=parquet("b.parquet", orders([2])))
+    )
+    assert [row[0] for row in rows(revised)] == [1, 2] and len(store.rows()) == 1

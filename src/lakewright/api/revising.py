@@ -52,7 +52,7 @@ def revise(
         admit(plan := Plan.from_dict(data, old.folder), record, settings)
         how = Running(True, "totals", max_rows, progress, "local", allow_unconfined, model)
         run = shared_run(plan, record, settings, earlier.params, how)
-        jobs = jobs_of(plan, settings, Scope())
+        jobs = jobs_of(plan, settings, Scope(), publishes=False)
         kept: list[str] = []
         for name, job in jobs.items():
             if name != step and set(job.step.needs) <= set(kept) and _can_keep(job, earlier):

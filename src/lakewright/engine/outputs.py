@@ -5,7 +5,7 @@ A load's table is read from its destination when it is asked for, so that no rec
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +21,10 @@ from lakewright.core.errors import LakewrightError
 from lakewright.core.locations import Location
 from lakewright.engine.job import Job, Report
 from lakewright.engine.resident import Resident
+from lakewright.operators.check import Check
 from lakewright.operators.extract import Extract
 from lakewright.operators.load import Load, staged_file
+from lakewright.operators.step import Step
 from lakewright.tables.duck import Deadline
 from lakewright.tables.reshape import match_names, reshaped
 from lakewright.tables.rows import Batches, Rows, first_rows, output_file, rows_at, step_of
@@ -32,7 +34,7 @@ KEPT_ROWS = 10_000  # a table that was written whole stays in the record if it i
 
 
 class Copied(BaseModel):
-    """Stands for an extract's rows, which a load has written just as they were."""
+    """Stands for the rows of an extract or a check, which are just those of a load's table."""
 
     version: int = 1
     load: str
@@ -75,40 +77,44 @@ class Outputs:
 
     def drop_copies(self, jobs: Mapping[str, Job]) -> None:
         """Delete the rows that the destinations now hold."""
-        for name, job in jobs.items():
-            if not isinstance(job.step, Load):
-                continue
-            folder, source = self.steps_folder / name, job.step.inputs[0]
+        steps = {name: job.step for name, job in jobs.items()}
+        for load in (step for step in steps.values() if isinstance(step, Load)):
+            folder = self.steps_folder / load.id
             report = Report.read(folder)
             for staged in report.staged:
                 rows = Rows.open(folder / staged_file(staged.output))
                 if staged.mode == "replace" and rows.count <= KEPT_ROWS:
                     continue
-                is_copy = staged.mode == "replace" and rows.count == staged.row_count
-                if is_copy and isinstance(jobs[step_of(source)].step, Extract):
-                    given, loaded = (
-                        f"{n}.{staged.output}".removesuffix(".") for n in (source, name)
-                    )
-                    self._refer(given, loaded, rows)
-                for file in folder.glob("*.arrow") if not report.members else ():
-                    file.unlink()
-                for path in (rows.path, folder / output_file(staged.output)):
+                table = _member(load.id, staged.output)
+                for check in _checks_after(table, steps):
+                    self._refer(check, table, None)
+                if staged.mode == "replace" and rows.count == staged.row_count:
+                    for source in _extracted_as(load.inputs[0], steps):
+                        self._refer(_member(source, staged.output), table, rows)
+                scratch = [] if report.members else folder.glob("*.arrow")
+                for path in (rows.path, folder / output_file(staged.output), *scratch):
                     path.unlink(missing_ok=True)
+        for path in list(
+            self.steps_folder.glob("*/*.keys")
+        ):  # all of a source's, to find deletions
+            path.unlink()
 
-    def _refer(self, extract: str, load: str, written: Rows) -> None:
-        """Put a reference in place of an extract's rows, if its load can give them back."""
-        if not (rows := self.kept(extract)):
+    def _refer(self, reference: str, load: str, written: Rows | None) -> None:
+        """Put a reference in place of a step's rows, if the load's table can give them back."""
+        if not self._path(reference).exists():
             return
-        ours, theirs = ([family(kind) for kind in table.schema.types] for table in (rows, written))
-        if ours != theirs[: len(ours)] or {"nested", "other"} & set(ours):
+        rows = Rows.open(self._path(reference))
+        ours, theirs = ([family(kind) for kind in t.schema.types] for t in (rows, written or rows))
+        if (
+            rows.count <= KEPT_ROWS
+            or ours != theirs[: len(ours)]
+            or {"nested", "other"} & set(ours)
+        ):
             return
-        disk.write_text(
-            _copied_file(rows.path),
-            Copied(load=load, columns=pack_schema(rows.schema)).model_dump_json(),
-        )
-        rows.path.unlink()
-        for part in self.steps_folder.glob(f"{step_of(extract)}.*/*.arrow"):  # of its partitions
-            part.unlink()
+        copied = Copied(load=load, columns=pack_schema(rows.schema))
+        disk.write_text(_copied_file(rows.path), copied.model_dump_json())
+        for path in (rows.path, *self.steps_folder.glob(f"{step_of(reference)}.*/rows.arrow")):
+            path.unlink()  # with those of its partitions
 
     def _as_extracted(self, reference: str, into: Path, limit: int | None) -> Rows:
         copied = Copied.model_validate_json(_copied_file(self._path(reference)).read_bytes())
@@ -117,7 +123,7 @@ class Outputs:
             staged.state
         ):
             raise no_rows(
-                reference, f"they went to '{copied.load}', whose table has been loaded again"
+                reference, f"they are those of '{copied.load}', whose table has been loaded again"
             )
         held = Rows.write(into.with_suffix(".held"), self._read(staged, limit))
         names = self._destination(staged).column_names(schema.names)
@@ -158,6 +164,26 @@ class Outputs:
 def no_rows(reference: str | None, why: str) -> LakewrightError:
     what = f"step '{reference}'" if reference else "this command"
     return LakewrightError("no_result", f"No rows are kept for {what}: {why}.")
+
+
+def _member(step: str, output: str) -> str:
+    return f"{step}.{output}" if output else step
+
+
+def _checks_after(reference: str, steps: Mapping[str, Step]) -> Iterator[str]:
+    """The checks that pass this table on."""
+    for step in steps.values():
+        if isinstance(step, Check) and step.inputs == [reference]:
+            yield step.id
+            yield from _checks_after(step.id, steps)
+
+
+def _extracted_as(reference: str, steps: Mapping[str, Step]) -> list[str]:
+    """The extract that these rows come from unchanged, and the checks since then; or nothing."""
+    step = steps[step_of(reference)]
+    if isinstance(step, Check) and (earlier := _extracted_as(step.inputs[0], steps)):
+        return [*earlier, reference]
+    return [reference] if isinstance(step, Extract) else []
 
 
 def _copied_file(rows: Path) -> Path:

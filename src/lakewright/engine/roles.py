@@ -43,15 +43,15 @@ class Scope:
     pushdown: bool = True
 
 
-def jobs_of(plan: Plan, settings: Settings, scope: Scope) -> dict[str, Job]:
-    """In an order in which they can run."""
+def jobs_of(plan: Plan, settings: Settings, scope: Scope, publishes: bool = True) -> dict[str, Job]:
+    """In an order in which they can run. A load's table can be read later only if the run publishes."""
     chosen = _selected(plan, scope.select)
     placed = place_queries(plan, settings, scope.pushdown)
     database = {name: placement.database for name, placement in placed.items()}
     afresh = _afresh(plan, scope.full_refresh, chosen)
     here, there = set[str](), set[str]()
     result = [plan.output_id, *scope.select][-1]
-    if not isinstance(plan.step(step_of(result)), Load):  # whose table is read once it is published
+    if not (publishes and isinstance(plan.step(step_of(result)), Load)):
         here.add(result)
     for step in chosen:
         (there if database.get(step.id) else here).update(step.inputs)
@@ -64,7 +64,7 @@ def jobs_of(plan: Plan, settings: Settings, scope: Scope) -> dict[str, Job]:
         role = Role(
             output_needed=step.id in here,
             needed=_outputs(step, here),
-            readers=_readers(step, local) if isinstance(step, Load) else {},
+            readers=_readers(step, local) if isinstance(step, Load) and publishes else {},
             staying=_outputs(step, there),
             database=database.get(step.id),
             keeper=keeper,

@@ -174,6 +174,9 @@ class Load(Step):
         else:
             outcome = staging.adding(rows, mode, key)
 
+        facts: dict[str, object] = {"unfilled": list(outcome.unfilled)}
+        if outcome.mode != "replace" and not held.glimpse.has_rows:  # someone has emptied it
+            facts["row_count"] = 0
         held.forget()
         outcome.staged.at(context.folder / staged_file(""))
         staged = Staged(
@@ -184,9 +187,7 @@ class Load(Step):
             row_count=rows.count,
             existed=existed,
             seen=latest_run(state),
-            state=claim.next_state(self.inputs[0], self.mode).model_copy(
-                update={"unfilled": list(outcome.unfilled)}
-            ),
+            state=claim.next_state(self.inputs[0], self.mode).model_copy(update=facts),
             kept=list(outcome.kept),
             is_output_whole=outcome.is_whole,
         )

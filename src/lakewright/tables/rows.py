@@ -96,7 +96,6 @@ class Rows:
 
     @classmethod
     def write(cls, path: Path, batches: Iterable[pa.RecordBatch]) -> Rows:
-        path.unlink(missing_ok=True)  # whoever has mapped or linked the old file keeps that
         schema, count, size, held = None, 0, 0, []
         with ExitStack() as stack:
             for batch in batches:
@@ -104,6 +103,7 @@ class Rows:
                     types = list(map(canonical, batch.schema.types))
                     fields = map(pa.field, distinct(batch.schema.names), types)
                     schema = pa.schema(map(with_native, fields, batch.schema))
+                    path.unlink(missing_ok=True)  # another step may have linked the old file
                     writer = stack.enter_context(pa.ipc.new_file(str(path), schema))
                 columns = [c.cast(t) for c, t in zip(batch.columns, types, strict=True)]
                 if batch.num_rows:

@@ -427,3 +427,13 @@ def test_a_call_that_lacks_its_argument_is_the_models_error():
         failure(build, "age of pets.csv to out.csv", given, replies=[query, [query] * 4]).code
         == "not_honoured"
     )
+
+
+def test_a_table_or_a_value_that_the_form_overlooks_is_put_to_the_user():
+    request = "owners from clinic.sqlite to a.csv, and visits too"
+    error = failure(build, request, filled("clinic.sqlite table owners to a.csv"), replies=["use"])
+    assert error.code == "not_honoured" and "does not read visits" in error.message
+    lines = "clinic.sqlite table owners to a.csv|from clinic.sqlite table owners to b.csv"
+    given = filled(lines, "transform for a.csv: no|transform for b.csv: no")
+    error = failure(build, "owners of clinic.sqlite: Ghent to a.csv, Oslo to b.csv", given)
+    assert error.code == "not_honoured" and "nothing with 'Ghent'" in error.message

@@ -12,10 +12,20 @@ from lakewright.agents.conversation import question
 from lakewright.agents.loop import ends_the_work
 from lakewright.agents.places import PICTURES
 from lakewright.agents.small.decisions import SURE, answer
-from lakewright.agents.small.form import CHART, EVERY_TABLE, NONE, NOTHING, PYTHON, Form, Output
+from lakewright.agents.small.form import (
+    CHART,
+    EVERY_TABLE,
+    NONE,
+    NOTHING,
+    PYTHON,
+    Form,
+    Output,
+    without_places,
+    words_in,
+)
 from lakewright.agents.small.matching import columns_called, left_over, overlooked, tables_for
 from lakewright.agents.small.replies import Replies
-from lakewright.agents.small.roles import clause_with
+from lakewright.agents.small.roles import clause_with, is_wanted
 from lakewright.agents.small.transformations import Change, Transformer
 from lakewright.agents.tools import step_from
 from lakewright.agents.workspace import Workspace, extract_of
@@ -42,6 +52,7 @@ class Assembly:
     replies: Replies
     transformer: Transformer
     _made: dict[tuple[str, ...], str] = field(default_factory=dict)  # by change and tables
+    _taken: list[Entry] = field(default_factory=list)  # once for each output that takes it
 
     @property
     def workspace(self) -> Workspace:
@@ -60,6 +71,32 @@ class Assembly:
                 self.draft.unmet[self.draft.brief.turns[0].text] = error.message
         if self.form.also == CHART and not self.draft.unmet:
             self._draw(last)
+        if not self.draft.unmet and len(self.draft.brief.turns) == 1:
+            self._account_for_the_rest()
+
+    def _account_for_the_rest(self) -> None:
+        """A table that the request names must be read, and if one is split, each value must be used."""
+        brief, workspace = self.draft.brief, self.workspace
+        text, entries = without_places(brief), list(workspace.lake.entries.values())
+        used = {e.own_name.lower() for e in self._taken}
+        used |= {column.lower() for entry in self._taken for column in entry.columns}
+        used |= {
+            word.lower()
+            for one in self.form.outputs
+            for word in (*one.name.split("."), *one.left_out)
+        }
+        idle = {entry.own_name.lower() for entry in entries} - used
+        for word in (word for word in words_in(text) if word.lower() in idle):
+            if is_wanted(word, self.replies.chat, brief):
+                self.draft.unmet[clause_with(word, brief)] = f"The plan does not read {word}."
+        queries = " ".join(
+            sql for step in workspace.steps.values() for sql in step.queries()
+        ).lower()
+        for entry in (entry for entry in entries if self._taken.count(entry) > 1):
+            for value in workspace.briefing.values(workspace.lake, entry.id, text):
+                if value.lower() not in queries and value.lower() not in used:
+                    words = clause_with(value, brief) or brief.turns[0].text
+                    self.draft.unmet[words] = f"The plan does nothing with '{value}'."
 
     def _put(self, output: Output) -> str:
         """The steps of one output. It gives the step whose rows are loaded."""
@@ -73,6 +110,7 @@ class Assembly:
             )
             raise question("confirm_destination", message, output.into)
         entries = tables_for(output, lake, self.replies)
+        self._taken += entries
         keeps_names = output.name.endswith(EVERY_TABLE) or self._takes_files(write)
         if keeps_names and output.chance_of_change < _LIKELY_CHANGE:
             if output.name and entries[0].named_table and not self.form.checks:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lakewright.agents.build.roles import Brief, Read, Roles, Write, location_of, not_honoured
 from lakewright.agents.conversation import question
 from lakewright.agents.places import PICTURES
-from lakewright.agents.small.decisions import SURE, answer, decided
+from lakewright.agents.small.decisions import answer, decided
 from lakewright.agents.small.form import (
     CHART,
     IMPOSSIBLE,
@@ -75,12 +75,15 @@ def _require_all_used(roles: Roles, chat: Chat, brief: Brief) -> None:
     for place in brief.places:
         if place.is_bare or place.location in used:
             continue
-        choice = decided(
-            chat, "idle place", f"{brief.text}\nPlace: {place.spelling}", ["ignore", "use"]
-        )
-        if choice.answer == "use" and choice.certainty >= SURE:
+        if is_wanted(place.spelling, chat, brief):
             reason = f"The plan neither reads nor writes {place.spelling}."
             raise not_honoured({clause_with(place.spelling, brief) or place.spelling: reason})
+
+
+def is_wanted(name: str, chat: Chat, brief: Brief) -> bool:
+    """Whether the request names a place or a table to be used, and not to be left alone."""
+    choice = decided(chat, "idle place", f"{brief.text}\nPlace: {name}", ["ignore", "use"])
+    return choice.answer == "use"
 
 
 def clause_with(word: str | None, brief: Brief) -> str:
