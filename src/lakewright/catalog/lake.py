@@ -39,7 +39,7 @@ from lakewright.tables.duck import Deadline
 from lakewright.tables.rows import Batches, Rows
 
 SAMPLE_ROWS = 10_000
-_FILE_ROWS = 200_000
+_FILE_ROWS = _PROBED_ROWS = 200_000
 _GLANCE_SECONDS, _PROBED_COLUMNS = 3, 8
 # Free in DuckDB, and taken in PostgreSQL or SQLite.
 _KEYWORDS = "user index transaction values set update commit add current_user".split()  # noqa: SIM905
@@ -250,7 +250,10 @@ class Lake:
 
     def _query(self, entry: Entry, query: exp.Select, seconds: float) -> Batches:
         assert isinstance(entry.opened, Database)
-        sql = query.from_(entry.name_in_source).sql(entry.dialect)
+        table: exp.Expr = entry.name_in_source
+        if not self.in_place:  # a question's query will go through the table anyway, but no preview does
+            table = exp.select("*").from_(table).limit(_PROBED_ROWS).subquery("first_rows")
+        sql = query.from_(table).sql(entry.dialect)
         return entry.opened.query(sql, {}, Deadline(seconds))
 
 
