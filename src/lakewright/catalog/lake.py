@@ -251,7 +251,9 @@ class Lake:
     def _query(self, entry: Entry, query: exp.Select, seconds: float) -> Batches:
         assert isinstance(entry.opened, Database)
         table: exp.Expr = entry.name_in_source
-        if not self.in_place:  # a question's query will go through the table anyway, but no preview does
+        if (
+            not self.in_place
+        ):  # a question's query will go through the table anyway, but no preview does
             table = exp.select("*").from_(table).limit(_PROBED_ROWS).subquery("first_rows")
         sql = query.from_(table).sql(entry.dialect)
         return entry.opened.query(sql, {}, Deadline(seconds))

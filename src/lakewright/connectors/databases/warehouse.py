@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import base64
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from secrets import token_hex
@@ -35,6 +36,7 @@ from lakewright.tables.rows import Batches
 from lakewright.tables.totals import verify
 from lakewright.tables.types import family
 
+_WAITS = (0.2, 1)
 _NAME_BYTES = 120
 
 
@@ -44,6 +46,7 @@ class Pending(BaseModel):
     columns: list[str]
     key: list[str]
     rebuilds: bool  # whether the table is new, or gets other columns
+    attempt: str = ""
     rows_before: int
 
 
@@ -207,15 +210,22 @@ def _entry(sql: Sql, table: str) -> Entry | None:
     return entry
 
 
+def _encoded(entry: Entry) -> str:
+    return base64.b64encode(entry.model_dump_json().encode()).decode()  # which needs no escaping
+
+
+def _update(sql: Sql, table: str, before: Entry, entry: Entry) -> str:
+    return (
+        f"update {sql.table(STATE_TABLE)} set token = '{entry.token}', entry = '{_encoded(entry)}' "
+        f"where name = '{table}' and token = '{before.token}'"
+    )
+
+
 def _swap(sql: Sql, table: str, before: Entry | None, entry: Entry) -> None:
-    states, text = sql.table(STATE_TABLE), sql.declared(pa.string())
-    encoded = base64.b64encode(entry.model_dump_json().encode()).decode()  # which needs no escaping
     if before:
-        sql.run(
-            f"update {states} set token = '{entry.token}', entry = '{encoded}' where name "
-            f"= '{table}' and token = '{before.token}'"
-        )
+        sql.run(_update(sql, table, before, entry))
         return
+    states, text, encoded = sql.table(STATE_TABLE), sql.declared(pa.string()), _encoded(entry)
     sql.run(f"create table if not exists {states} (name {text}, token {text}, entry {text})")
     sql.run(
         f"insert into {states} select '{table}', '{entry.token}', '{encoded}' from (select 1 as one) q "
@@ -233,10 +243,25 @@ def _inspect(sql: Sql, table: str, entry: Entry | None) -> Existing | None:
 
 def _finish(sql: Sql, table: str) -> Entry | None:
     """Carry out the load that was committed last, if that is still to do."""
+    for seconds in _WAITS:
+        with suppress(Exception):  # each driver has its own error for another run that is doing so
+            return _try_to_finish(sql, table)
+        time.sleep(seconds)
+    return _try_to_finish(sql, table)
+
+
+def _try_to_finish(sql: Sql, table: str) -> Entry | None:
     entry = _entry(sql, table)
     if entry and (pending := entry.pending):
         if sql.schema(pending.stage) is not None:
-            sql.together(_statements(sql, table, pending))
+            statements = _statements(sql, table, pending)
+            if pending.mode != "replace" and not pending.rebuilds:
+                # Two runs would both add the rows. Changing the state first lets only one at a time.
+                marked = pending.model_copy(update={"attempt": token_hex(6)})
+                statements.insert(
+                    0, _update(sql, table, entry, entry.model_copy(update={"pending": marked}))
+                )
+            sql.together(statements)
             sql.run(f"drop table if exists {sql.table(pending.stage)}")
         _swap(sql, table, entry, entry.model_copy(update={"pending": None}))
     return entry
