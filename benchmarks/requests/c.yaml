@@ -1,5 +1,5 @@
 # Model-written: the business, its data, the requests and the expected tables are all made up, by
-# a model that had read the docs and not the code. This set is held out. dev.yaml explains the format.
+# a model that had read the docs and not the code. It was used for tuning. dev.yaml explains the format.
 #
 # Unlike there, no row is edited on night two without its cursor moving. Rows are deleted at the
 # source instead: a merge or an append keeps them, and a replace does not.

@@ -1,5 +1,5 @@
 # Model-written: the business, its data, the requests and the expected tables are all made up, by
-# a model that had read the docs and not the code. This set, a and b are for development; c is held out.
+# a model that had read the docs and not the code. All sets here have been used for tuning.
 #
 #   python -m benchmarks.build_requests dev results.jsonl
 #

@@ -19,6 +19,7 @@ from lakewright.core.names import digest
 from lakewright.core.progress import Event, Progress, silent
 from lakewright.core.settings import Settings
 from lakewright.tables.rows import Rows
+from lakewright.tables.values import counted
 
 _CACHE_VERSION = 2  # a cache of another version is simply rebuilt
 
@@ -35,7 +36,7 @@ class TableProfile(BaseModel):
     @property
     def extent(self) -> str:
         """How many rows it has, and how many the other figures are from."""
-        rows = "1 row" if self.row_count == 1 else f"{self.row_count:,} rows"
+        rows = counted(self.row_count)
         if self.estimated_rows:
             return f"a sample of {rows}, of about {self.estimated_rows:,}"
         return f"the first {rows}" if self.is_sample else rows

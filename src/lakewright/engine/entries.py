@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from lakewright.core.errors import Notice
 from lakewright.tables.types import type_name
-from lakewright.tables.values import json_rows
+from lakewright.tables.values import counted, json_rows
 
 
 class Result(BaseModel):
@@ -24,7 +24,7 @@ class Result(BaseModel):
 
     @property
     def size(self) -> str:
-        rows = "1 row" if self.row_count == 1 else f"{self.row_count:,} rows"
+        rows = counted(self.row_count)
         return f"about {rows}" if self.is_estimate else rows
 
     @classmethod

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import pyarrow as pa
 
@@ -250,15 +250,13 @@ class SqlDatabase(ABC):
                 if still_to_publish(change, exists, now, self.target(change)):
                     session.allow(change)
                     pending.append(change)
-            indexed = [change for change in pending if change.key and change.state.created]
-            last = [change for change in indexed if change.mode == "replace" and self.indexes_last]
             for change in pending:  # before any rows, since in MySQL this ends the transaction
                 _shape(session, change)
-                if change in indexed and change not in last:
+                if self._when_to_index(change) == "first":
                     session.index(change)
             for change in pending:
                 row_count = self.fill(session, change)
-                if change in last:
+                if self._when_to_index(change) == "last":
                     session.index(change)
                 if change.existed:
                     session.advance_sequences(change.table, change.rows.schema.names)
@@ -326,6 +324,11 @@ class SqlDatabase(ABC):
             before, added = 0, int(found[ROWS])
         verify(expected, found, target)
         return None if before is None else before + added
+
+    def _when_to_index(self, change: Change) -> Literal["first", "last", "never"]:
+        if not (change.key and change.state.created):
+            return "never"
+        return "last" if change.mode == "replace" and self.indexes_last else "first"
 
     def _is_missing(self) -> bool:
         return self.location.is_local and not self.location.path.exists()
